@@ -1,0 +1,4 @@
+"""The stated limits. Input past one of them is refused before any long work."""
+
+MAX_CLASSES = 2_000
+MAX_FEATURES = 2**31 - 2

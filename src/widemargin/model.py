@@ -1,0 +1,135 @@
+"""The trained model."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass, field, fields
+from functools import cached_property
+from types import MappingProxyType
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from .engine.csr import Array, Csr, Matrix
+from .inputs import check_queries, to_public
+from .kernels import Kernel, Scaling
+from .prediction import Predictor
+from .report import Report
+from .voting import one_against_rest
+
+if TYPE_CHECKING:
+    from .calibration import Calibration
+    from .preparation import Encoding
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Model:
+    """An immutable support vector machine, as `train` and `load` return it.
+
+    Coefficients have scikit-learn's layout and signs. With two classes, a decision value of
+    0 or more means `classes[1]`. With more, there is a value for each pair (0, 1), (0, 2), ...
+    (1, 2), ..., and one above 0 is a vote for the first of the pair. Outlier models call a row
+    an inlier (+1) when its value is above 0.
+    """
+
+    task: str
+    """"classify", "regress" or "outliers"."""
+    kernel: Kernel
+    n_features: int
+    """The width of a query; for a precomputed kernel, the number of training rows."""
+    vectors: Matrix
+    """The support vectors, in float64 and the input's units; no columns if precomputed."""
+    support: Array
+    """The training row of each support vector. They are grouped by class."""
+    dual_coef: Array
+    """Shape (classes - 1, support vectors), or (1, support vectors) without classes."""
+    intercept: Array
+    """One value for each decision value."""
+    classes: Array | None = None
+    n_support: Array | None = None
+    """The number of support vectors in each class."""
+    scaling: Scaling | None = None
+    calibration: Calibration | None = None
+    encoding: Encoding | None = None
+    """Turns a table into the `n_features` columns that `scaling` and the kernel see."""
+    feature_names: tuple[str, ...] | None = None
+    params: Mapping[str, Any] = field(default_factory=dict)
+    """The settings of the fit, with gamma as a number."""
+    origin: Mapping[str, Any] = field(default_factory=dict)
+    """Facts about the training file that reading another one needs, as JSON values."""
+    report: Report | None = None
+    """None for a model that another program trained."""
+
+    def __post_init__(self) -> None:
+        for name in ("params", "origin"):
+            object.__setattr__(self, name, MappingProxyType(dict(getattr(self, name))))
+        for holder in (self, self.vectors, self.scaling, self.calibration):
+            for value in getattr(holder, "__dict__", {}).values():
+                if isinstance(value, np.ndarray):
+                    value.flags.writeable = False
+
+    @property
+    def support_vectors(self) -> Any:
+        """An array, or a SciPy CSR matrix if the training rows were sparse."""
+        return to_public(self.vectors)
+
+    @property
+    def coef(self) -> Array:
+        """A linear model's weights, in the input's units: values are X @ coef.T + a constant."""
+        if self.kernel.name != "linear":
+            raise AttributeError("Only a model with the linear kernel has coef.")
+        return self._predictor.weights()
+
+    def predict(self, X: Any, *, threads: int | None = None) -> Array:
+        """Labels, regression outputs, or +1 for an inlier and -1 for an outlier."""
+        rows = self._rows(X)
+        if self.task == "regress":
+            return self._predictor.values(rows, threads)[:, 0]
+        winners = self._predictor.winners(rows, threads)
+        return 2 * winners - 1 if self.classes is None else self.classes[winners]
+
+    def decision_function(self, X: Any, *, shape: str = "ovr", threads: int | None = None) -> Array:
+        """One value a row; with over two classes, one a class ("ovr") or one a pair ("ovo")."""
+        if shape not in ("ovr", "ovo"):
+            raise ValueError(f"shape must be 'ovr' or 'ovo', not {shape!r}.")
+        values = self._predictor.values(self._rows(X), threads)
+        if self.classes is None or len(self.classes) == 2:
+            return values[:, 0]
+        return values if shape == "ovo" else one_against_rest(values, len(self.classes))
+
+    def predict_proba(self, X: Any, *, threads: int | None = None) -> Array:
+        """The probability of each class, in the order of `classes`."""
+        if self.calibration is None:
+            raise ValueError("This model has no probabilities. Train it with probability=True.")
+        return self.calibration.probabilities(self._predictor.values(self._rows(X), threads))
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the model to a file that `load` opens. An existing file is replaced atomically."""
+        from .formats.model_file import write_model
+
+        write_model(self, path)
+
+    def _rows(self, X: Any) -> Matrix:
+        if self.encoding is not None:
+            return self.encoding.transform(X)
+        return check_queries(X, self.n_features, self.feature_names)
+
+    @cached_property
+    def _predictor(self) -> Predictor:
+        return Predictor(self)
+
+    def __getstate__(self) -> dict[str, Any]:
+        state = {item.name: getattr(self, item.name) for item in fields(self)}
+        return state | {"params": dict(self.params), "origin": dict(self.origin)}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        Model.__init__(self, **state)
+
+    def __repr__(self) -> str:
+        classes = "" if self.classes is None else f"{len(self.classes)} classes, "
+        layout = "sparse " if isinstance(self.vectors, Csr) else ""
+        return (
+            f"<Model: {self.task}, {self.kernel.name} kernel, {classes}"
+            f"{self.n_features:,} {layout}features, {len(self.support):,} support vectors>"
+        )
