@@ -1,0 +1,102 @@
+"""The `widemargin` command.
+
+Each subcommand is a module here with `add_arguments(parser)` and `run(arguments)`. The first line
+of its docstring is its summary, and the rest ends its help. Only the chosen one is imported.
+"""
+
+import argparse
+import ast
+import os
+import sys
+import warnings
+from collections.abc import Sequence
+from importlib import import_module
+from typing import NoReturn
+
+from .. import __version__
+from .terminal import inert, note
+
+COMMANDS = (
+    "train",
+    "predict",
+    "inspect",
+    "export",
+    "svm-train",
+    "svm-predict",
+)
+# What a shell reports for a program that SIGINT or SIGPIPE ended.
+INTERRUPTED, PIPE_CLOSED = 130, 141
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, f"{self.prog}: error: {inert(message)} (see '{self.prog} --help')\n")
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run the command and return its exit status."""
+    try:
+        with warnings.catch_warnings():
+            warnings.showwarning = lambda message, *_, **__: _complain("warning", str(message))
+            status = _dispatch(list(sys.argv[1:] if argv is None else argv))
+        sys.stdout.flush()
+        return status
+    except KeyboardInterrupt:
+        note("widemargin: interrupted")
+        return INTERRUPTED
+    except BrokenPipeError:
+        # Python flushes standard output once more as it exits.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return PIPE_CLOSED
+    except OSError as error:
+        _complain("error", f"{error.filename}: {error.strerror}" if error.filename else str(error))
+    except MemoryError as error:
+        _complain("error", f"Out of memory. {error}")
+    except (ValueError, ImportError) as error:
+        _complain("error", str(error))
+    return 1
+
+
+def _complain(kind: str, message: str) -> None:
+    note(f"widemargin: {kind}: {' '.join(message.splitlines())}".rstrip())
+
+
+def _dispatch(argv: list[str]) -> int:
+    if not argv or argv[0] not in COMMANDS:
+        overview = _overview()
+        overview.parse_args(argv[:1] or ["--help"])
+        overview.error("name a command")
+    name, *rest = argv
+    command = import_module(f".{name.replace('-', '_')}", __name__)
+    summary, _, details = (command.__doc__ or "").partition("\n")
+    parser = _Parser(
+        prog=f"widemargin {name}",
+        description=summary,
+        epilog=details,
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+        conflict_handler="resolve",  # svm-train has its own -h
+    )
+    command.add_arguments(parser)
+    if hasattr(command, "respell"):
+        rest = command.respell(rest)
+    return command.run(parser.parse_args(rest)) or 0
+
+
+def _overview() -> argparse.ArgumentParser:
+    parser = _Parser(
+        prog="widemargin",
+        description="Exact kernel support vector machines.",
+        epilog="'widemargin COMMAND --help' gives a command's options and an example.",
+    )
+    parser.add_argument("--version", action="version", version=f"widemargin {__version__}")
+    commands = parser.add_subparsers(title="commands", metavar="COMMAND")
+    for name in COMMANDS:
+        commands.add_parser(name, help=_summary(name))
+    return parser
+
+
+def _summary(name: str) -> str:
+    """The first line of a command's docstring, read without importing NumPy and the engine."""
+    path = os.path.join(os.path.dirname(__file__), f"{name.replace('-', '_')}.py")
+    with open(path, "rb") as source:
+        return (ast.get_docstring(ast.parse(source.read())) or "").partition("\n")[0]

@@ -1,0 +1,1 @@
+"""The files that widemargin reads and writes: data, models and exports."""
