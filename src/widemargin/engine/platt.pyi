@@ -1,0 +1,3 @@
+from .csr import Array
+
+def platt(values: Array, positive: Array, weights: Array) -> tuple[float, float]: ...
