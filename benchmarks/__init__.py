@@ -1,0 +1,1 @@
+"""Measurements of widemargin beside its peers. Run `python -m benchmarks --help`."""
