@@ -1,0 +1,38 @@
+# Each target makes the virtual environment that it needs.
+PYTHON ?= python3
+METADATA := pyproject.toml setup.py
+COMPILED := $(wildcard csrc/*) $(shell find src -name '*.pyx' -o -name '*.pxd' -o -name '*.h')
+CYTHON = $(shell find src examples -name '*.pyx' -o -name '*.pxd')
+
+.PHONY: demo test lint bench clean
+
+demo: .venv-demo/installed
+	.venv-demo/bin/widemargin demo
+
+test: .venv-test/installed
+	.venv-test/bin/python -m pytest $(ARGS)
+
+lint: .venv-test/linters
+	.venv-test/bin/ruff check
+	.venv-test/bin/ruff format --check
+	.venv-test/bin/cython-lint $(CYTHON)
+	.venv-test/bin/mypy
+
+bench: .venv-bench/installed
+	.venv-bench/bin/python -m benchmarks $(or $(ARGS),run --cut-off)
+
+clean:
+	rm -rf build dist .venv-demo .venv-test .venv-bench src/*.egg-info
+	find src -name '*.so' -delete
+
+.venv-test/installed: EXTRA := [test]
+.venv-bench/installed: EXTRA := [bench]
+.venv-%/installed: $(METADATA) $(COMPILED)
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/python -m pip install --quiet --disable-pip-version-check --editable '.$(EXTRA)'
+	touch $@
+
+.venv-test/linters: pyproject.toml | .venv-test/installed
+	$(@D)/bin/python -m pip install --quiet 'pip>=25.1'
+	$(@D)/bin/python -m pip install --quiet --group lint
+	touch $@

@@ -1,0 +1,46 @@
+"""The README and the manual: their examples run, and their links lead somewhere."""
+
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[1]
+PAGES = sorted([*ROOT.glob("README.md"), *ROOT.glob("docs/*.md")])
+
+
+def python_of(page):
+    """The page with all but its ```python blocks blanked, so that a traceback's lines match."""
+    lines, inside = [], False
+    for line in page.read_text(encoding="utf-8").splitlines():
+        is_fence = line.startswith("```")
+        lines.append(line if inside and not is_fence else "")
+        if is_fence:
+            inside = line == "```python"
+    return "\n".join(lines)
+
+
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if python_of(page).strip()], ids=lambda page: page.name
+)
+def test_examples_run(page, tmp_path, monkeypatch):
+    script = tmp_path / f"{page.stem}_page.py"
+    script.write_text(python_of(page), encoding="utf-8")
+    monkeypatch.setenv("MPLBACKEND", "Agg")
+    result = subprocess.run(
+        [sys.executable, "-X", "utf8", script],
+        cwd=tmp_path,
+        capture_output=True,
+        encoding="utf-8",
+        timeout=240,
+    )
+    assert result.returncode == 0, result.stderr
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_name_existing_files(page):
+    prose = re.sub(r"```.*?```|`.*?`", "", page.read_text(encoding="utf-8"), flags=re.DOTALL)
+    targets = re.findall(r"\]\(([^)#:]+)(?:#[^)]*)?\)", prose)
+    assert [target for target in targets if not (page.parent / target).exists()] == []
