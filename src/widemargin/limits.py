@@ -2,3 +2,4 @@
 
 MAX_CLASSES = 2_000
 MAX_FEATURES = 2**31 - 2
+MAX_CATEGORIES = 256  # Features for one text column; its rarer values are encoded as zeros.

@@ -1,0 +1,186 @@
+"""What is done to one column, and how that is learnt from the training rows."""
+
+from __future__ import annotations
+
+import math
+import re
+from dataclasses import dataclass
+from datetime import timedelta
+
+import numpy as np
+
+from ..engine.csr import Array
+from ..limits import MAX_CATEGORIES
+from .cells import EPOCH, GAPS, category_of, lookalikes, quote
+from .kinds import NUMERIC_KINDS, day_order_of, kind_of, numbers_of, other_uses
+from .table import Column, listing
+
+MISSING = ""
+"""The category of gaps, in a column where they are common enough to mean something."""
+
+_MIN_GAPS, _MIN_GAP_SHARE = 10, 0.05
+_MIN_IDENTIFIER_ROWS, _MIN_IDENTIFIER_SHARE = 10, 0.9
+_MANY_CATEGORIES = 32
+_IDENTIFIER_NAME = re.compile(
+    r"(?i:(.*[\W_])?(id|uuid)|id[\W_].*|row[\W_]?(id|names?|num|number)?|index|no\.?|#)"
+    r"|.*[a-z]I[dD]|Unnamed: \d+|__index_level_\d+__"
+)
+_DESCRIPTIONS = {
+    "number": "numbers",
+    "boolean": "true or false, as 1 or 0",
+    "date": "dates, as days since 1970",
+    "time": "times, as seconds",
+    "identifier": "left out: an identifier, as nearly every row has its own value",
+    "empty": "left out: it has no values",
+}
+
+
+@dataclass(frozen=True)
+class Rule:
+    """How one column becomes features."""
+
+    name: str
+    kind: str
+    """One of `NUMERIC_KINDS`, "category", or a reason to leave it out: "identifier" or "empty"."""
+    fill: float | str | None = None
+    """The number or category that takes the place of a gap."""
+    categories: tuple[str, ...] = ()
+    day_first: bool | None = None
+    n_missing: int = 0
+    """The gaps in the training rows."""
+    n_rare: int = 0
+    """The categories of the training rows that have no feature."""
+
+    def __post_init__(self) -> None:
+        if not self._is_valid():
+            raise ValueError(f"The rule for column {quote(str(self.name))} is not valid.")
+
+    def _is_valid(self) -> bool:
+        if not (
+            all(isinstance(text, str) for text in (self.name, self.kind, *self.categories))
+            and all(type(count) is int and count >= 0 for count in (self.n_missing, self.n_rare))
+            and isinstance(self.day_first, bool | None)
+        ):
+            return False
+        if self.kind == "category":
+            distinct = len(set(self.categories)) == len(self.categories)
+            return distinct and self.fill in self.categories
+        if self.kind in NUMERIC_KINDS:
+            finite = isinstance(self.fill, int | float) and math.isfinite(self.fill)
+            return finite and not self.categories
+        return self.kind in _DESCRIPTIONS and self.fill is None and not self.categories
+
+    @property
+    def feature_names(self) -> list[str]:
+        if self.kind in NUMERIC_KINDS:
+            return [self.name]
+        return [f"{self.name}={category or '(missing)'}" for category in self.categories]
+
+    def numbers(self, column: Column) -> Array:
+        """The one feature of a numeric kind."""
+        numbers = numbers_of(column, self.kind, self.day_first)
+        return np.where(np.isnan(numbers), self.fill or 0.0, numbers)
+
+    def places(self, column: Column) -> Array:
+        """Each row's index in `categories`, or -1."""
+        index = {category: place for place, category in enumerate(self.categories)}
+        categories, codes = _categories_of(column)
+        places = [index.get(category or str(self.fill), -1) for category in categories]
+        return np.array(places, np.intp)[codes]
+
+    def describe(self) -> str:
+        if self.kind == "category":
+            named = [category for category in self.categories if category != MISSING]
+            noun = "category" if len(named) == 1 else "categories"
+            parts = [f"{len(named):,} {noun}, one-hot ({listing(named, 4)})"]
+            if self.n_rare:
+                parts.append(f"{self.n_rare:,} rare ones encoded as zeros")
+            if warning := lookalikes(named):
+                parts.append(warning)
+        else:
+            parts = [_DESCRIPTIONS[self.kind]]
+            if self.day_first is not None:
+                parts.append(f"read with the {'day' if self.day_first else 'month'} first")
+        if self.n_missing:
+            parts.append(f"{self.n_missing:,} missing, {self._describe_fill()}")
+        return "; ".join(parts)
+
+    def _describe_fill(self) -> str:
+        if self.fill == MISSING:
+            return "kept as a category of their own"
+        if isinstance(self.fill, str):
+            return f"filled with {quote(self.fill)}"
+        if self.kind == "date" and abs(self.fill or 0) < 700_000:  # The years that date holds.
+            return f"filled with {EPOCH + timedelta(self.fill or 0)}"
+        return f"filled with {self.fill:g}"
+
+
+def learn_rule(column: Column, weights: Array) -> Rule:
+    """The rule for a column whose rows have these positive weights."""
+    kind = kind_of(column)
+    if kind == "empty":
+        return Rule(column.name, kind)
+    if _is_identifier(column, kind):
+        return Rule(column.name, "identifier")
+    if kind == "category":
+        return _learn_categories(column, weights)
+    day_first = day_order_of(column) if kind == "date" else None
+    numbers = numbers_of(column, kind, day_first, other_uses(column))
+    present = ~np.isnan(numbers)
+    if not present.any():
+        return Rule(column.name, "empty")
+    fill = weighted_median(numbers[present], weights[present])
+    return Rule(column.name, kind, fill, day_first=day_first, n_missing=int((~present).sum()))
+
+
+def weighted_median(numbers: Array, weights: Array) -> float:
+    """For whole weights, the median of that many copies of each number."""
+    order = np.argsort(numbers)
+    cumulative = np.cumsum(weights[order])
+    half = cumulative[-1] / 2
+    low, high = np.searchsorted(cumulative, half), np.searchsorted(cumulative[:-1], half, "right")
+    return float(numbers[order[low]] / 2 + numbers[order[high]] / 2)
+
+
+def _is_identifier(column: Column, kind: str) -> bool:
+    """Nearly all values differ. Measurements do too, so numbers must also be named as an ID."""
+    named = _IDENTIFIER_NAME.fullmatch(column.name) is not None
+    if column.name in column.table.categorical or not (named or kind == "category"):
+        return False
+    categories, codes = _categories_of(column)
+    present = codes[np.array([category != MISSING for category in categories])[codes]]
+    if kind != "category" and any("." in category for category in categories):
+        return False
+    enough = len(present) >= (2 if named else _MIN_IDENTIFIER_ROWS)
+    return enough and len(np.unique(present)) >= _MIN_IDENTIFIER_SHARE * len(present)
+
+
+def _categories_of(column: Column) -> tuple[list[str], Array]:
+    """The sorted categories, and each row's index in them."""
+    texts, codes = column.distinct
+    spelled = [MISSING if category in GAPS else category for category in map(category_of, texts)]
+    index = {category: place for place, category in enumerate(sorted(set(spelled)))}
+    return list(index), np.array([index[category] for category in spelled], np.intp)[codes]
+
+
+def _learn_categories(column: Column, weights: Array) -> Rule:
+    categories, codes = _categories_of(column)
+    # A weight of 3 counts as three rows, and every row counts as at least one.
+    counts = np.bincount(codes, weights / min(1.0, weights.min()))
+    has_gaps = categories[0] == MISSING
+    commonest = [place for place in np.argsort(-counts, kind="stable") if categories[place]]
+    # Among many categories, a feature for a single row would only make that row an outlier.
+    least = 1 if len(commonest) > _MANY_CATEGORIES else 0
+    kept = [categories[place] for place in commonest[:MAX_CATEGORIES] if counts[place] > least]
+    if not kept:
+        return Rule(column.name, "identifier")
+    common_gaps = has_gaps and counts[0] >= max(_MIN_GAPS, _MIN_GAP_SHARE * counts.sum())
+    fill = MISSING if common_gaps else kept[0]
+    return Rule(
+        column.name,
+        "category",
+        fill,
+        tuple(sorted({*kept, fill})),
+        n_missing=int((codes == 0).sum()) if has_gaps else 0,
+        n_rare=len(commonest) - len(kept),
+    )

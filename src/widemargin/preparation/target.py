@@ -1,0 +1,115 @@
+"""The column to be predicted."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from ..engine.csr import Array
+from .cells import (
+    GAPS,
+    LARGEST_EXACT_INTEGER,
+    category_of,
+    is_placeholder,
+    lookalikes,
+    quote,
+    read_number,
+)
+from .kinds import numbers_of
+from .table import Column, Table, as_cells, as_table
+
+# "None" is a class in many a table of diagnoses.
+_NO_LABEL = (GAPS - {"None"}) | {"?"}
+
+
+@dataclass(frozen=True, eq=False)
+class Target:
+    """A file's target column. Its methods give values for the `present` rows only."""
+
+    column: Column
+
+    @property
+    def name(self) -> str:
+        return self.column.name
+
+    @cached_property
+    def present(self) -> Array:
+        """Whether each row has a target."""
+        texts, codes = self.column.distinct
+        others = [text for text in texts if not is_placeholder(text)]
+        numeric = others and all(read_number(text) is not None for text in others)
+        absent = map(is_placeholder if numeric else _NO_LABEL.__contains__, texts)
+        return ~np.fromiter(absent, bool, len(texts))[codes]
+
+    @cached_property
+    def _labelled(self) -> Column:
+        return self.column.table[self.present].column(self.name)
+
+    def numbers(self) -> Array:
+        """The targets of a regression."""
+        numbers = numbers_of(self._labelled, "number")
+        if (gaps := np.isnan(numbers)).any():
+            raise self._labelled.error("a regression needs a number here.", int(gaps.argmax()))
+        return numbers
+
+    def labels(self) -> tuple[Array, list[str]]:
+        """The labels, and the first spelling of each class in sorted order.
+
+        Labels of equal value are one class. They are numbers if all of them are, or else text.
+        """
+        texts, codes = self._labelled.distinct
+        first: dict[str, str] = {}
+        spellings = [first.setdefault(category_of(text), text) for text in texts]
+        numbers = [read_number(text) for text in spellings]
+        if all(number is not None and abs(number) < LARGEST_EXACT_INTEGER for number in numbers):
+            labels = np.array(numbers, np.float64)
+            if (labels == np.trunc(labels)).all():
+                labels = labels.astype(np.int64)
+        else:
+            labels = np.array(spellings, str)
+        return labels[codes], [spellings[code] for code in np.unique(labels, return_index=True)[1]]
+
+    def indices(self, classes: Array) -> Array:
+        """Each label's position in `classes`, matched by value, or -1."""
+        names, places = as_table({"classes": classes}).column("classes").distinct
+        index = {category_of(names[code]): place for place, code in enumerate(places)}
+        texts, codes = self._labelled.distinct
+        return np.array([index.get(category_of(text), -1) for text in texts], np.intp)[codes]
+
+    def notes(self) -> list[str]:
+        """Warnings about labels that may have been meant as one class."""
+        warning = lookalikes(self.labels()[1])
+        return [f"In column {quote(self.name)}, the classes {warning}."] if warning else []
+
+
+def drop_unlabelled(X: Any, y: Any, sample_weight: Any) -> tuple[Table, Array | None, Array | None]:
+    """The table, targets and weights without the rows whose target is null or blank."""
+    table = as_table(X)
+    targets = None if y is None else _one_a_row(as_cells(y), "y", table)
+    weights = None
+    if sample_weight is not None:
+        weights = _one_a_row(np.asarray(sample_weight), "sample_weight", table)
+    if targets is None:
+        return table, None, weights
+    texts, codes = as_table({"y": targets}).column("y").distinct
+    if "" in texts:
+        if len(texts) == 1:
+            raise ValueError("No row has a target: every value of y is missing.")
+        labelled = codes != texts.index("")
+        table, targets = table[labelled], targets[labelled]
+        weights = None if weights is None else weights[labelled]
+    if targets.dtype == object and len({isinstance(label, str) for label in targets}) == 1:
+        targets = np.array(targets.tolist())
+    return table, targets, weights
+
+
+def _one_a_row(values: Array, name: str, table: Table) -> Array:
+    if values.shape not in ((len(table),), (len(table), 1)):
+        raise ValueError(
+            f"{name} must have one value for each of the table's {len(table):,} rows, but its "
+            f"shape is {values.shape}."
+        )
+    return values.reshape(-1)

@@ -1,0 +1,269 @@
+import gzip
+import subprocess
+import sys
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+from widemargin.formats import tables, tables_text
+from widemargin.formats.tables import TableOptions, is_table, read_batches, read_table
+from widemargin.preparation import Encoding
+
+CLEAN = "mass,town,age,kind\n1200.5,Köln,3,a\n2.25,Bonn,,b\n30,Köln,5,a\n4,Bonn,7,b\n"
+FEATURES = [[1200.5, 0, 1, 3], [2.25, 1, 0, 5], [30, 0, 1, 5], [4, 1, 0, 7]]
+GERMAN = CLEAN.replace(",", ";").replace(".", ",")
+
+
+@pytest.fixture
+def save(tmp_path):
+    def save(content, name="t.csv"):
+        path = tmp_path / name
+        path.write_bytes(content.encode() if isinstance(content, str) else content)
+        return path
+
+    return save
+
+
+@pytest.fixture
+def small_batches(monkeypatch):
+    for module in (tables, tables_text):
+        monkeypatch.setattr(module, "BATCH_CELLS", 12)
+
+
+def prepared(path, **options):
+    table, target = read_table(path, TableOptions(**options), target=-1)
+    table = table[target.present]
+    return Encoding.fit(table).transform(table), target.labels()[0]
+
+
+def each_line(change):
+    return "".join(change(line) + "\n" for line in CLEAN.splitlines())
+
+
+FORMS = {
+    "clean": (CLEAN, {}),
+    "crlf": (CLEAN.replace("\n", "\r\n"), {}),
+    "cr": (CLEAN.replace("\n", "\r"), {}),
+    "mixed line ends": (CLEAN.replace("\n", "\r\n", 2), {}),
+    "no final newline": (CLEAN.strip(), {}),
+    "byte-order mark": ('\ufeff"mass"' + CLEAN[4:], {}),
+    "blank lines": ("\n" + CLEAN.replace("a\n", "a\n\n  \n,,,\n") + "\x1a", {}),
+    "semicolons": (CLEAN.replace(",", ";"), {}),
+    "tabs": (CLEAN.replace(",", "\t"), {}),
+    "bars": (CLEAN.replace(",", " | "), {}),
+    "spaces": (CLEAN.replace(",,", ",NA,").replace(",", "   "), {}),
+    "other separator": (CLEAN.replace(",", "~"), {"separator": "~"}),
+    "quoted": (each_line(lambda line: '"' + line.replace(",", '", "') + '"'), {}),
+    "trailing separator": (each_line(lambda line: line + ","), {}),
+    "trailing separator in the header": (CLEAN.replace("kind", "kind,"), {}),
+    "index": (each_line(lambda line: f"{'' if 'mass' in line else CLEAN.index(line)},{line}"), {}),
+    "unlabelled row": (CLEAN + "9,Ulm,9,NA\n", {}),
+    "gzip": (gzip.compress(CLEAN.encode()), {}),
+    "windows": (CLEAN.encode("cp1252"), {"encoding": "cp1252"}),
+    "unicode text": (CLEAN.replace(",", "\t").encode("utf-16"), {"encoding": "utf-16"}),
+    "title": ('A "title\n\n' + CLEAN, {"skip_rows": 2}),
+    "no header": (CLEAN.split("\n", 1)[1], {"header": False}),
+    "years for names": (CLEAN.replace("mass", "2020").replace("age", "2021"), {"header": True}),
+    "decimal comma": (GERMAN, {"decimal": ","}),
+    "comma in a name": (GERMAN.replace("mass", "mass, g"), {"decimal": ","}),
+    "thousands points": (GERMAN.replace("1200", "1.200"), {"decimal": ","}),
+    "thousands spaces": (GERMAN.replace("1200", "1\u00a0200"), {"decimal": ","}),
+    "thousands commas": (CLEAN.replace("1200.5", '"1,200.5"'), {"decimal": "."}),
+}
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_a_file_as_people_save_it_reads_as_the_clean_one(save, form):
+    content, options = FORMS[form]
+    features, labels = prepared(save(content), **options)
+    assert_array_equal(features, FEATURES)
+    assert_array_equal(labels, list("abab"))
+
+
+FAULTS = {
+    "empty": ("", {}, " is empty"),
+    "header only": ("a,b\n", {}, " has column names, but no rows"),
+    "title": ("Report\n\n" + CLEAN, {}, "line 1: 'Report'.*--skip-rows 2"),
+    "padded title": ("Report,,,\n,,,\n" + CLEAN, {}, "line 1: 'Report'.*--skip-rows 2"),
+    "title with a comma": ("Report, 2024\n" + CLEAN, {}, "line 1: .*--skip-rows 1"),
+    "sep line": ("sep=;\n" + GERMAN, {}, "line 1: 'sep='.*--skip-rows 1"),
+    "group names": ("Body,,Life,\n" + CLEAN, {}, "line 1: 'Body'.*--skip-rows 1"),
+    "no header": (CLEAN.split("\n", 1)[1], {}, "line 1: '1200.5' looks like data.*--no-header"),
+    "units": (CLEAN.replace("\n", "\ng,,years,-\n", 1), {}, "line 2, column 'mass': 'g'.*units"),
+    "stray word": (CLEAN.replace("30", "thirty"), {}, "line 4, column 'mass': 'thirty' is not"),
+    "after a long cell": (
+        CLEAN.replace("Bonn", '"Bad\nEms"').replace("30", "x"),
+        {},
+        "line 5, column 'mass'",
+    ),
+    "repeated header": (CLEAN + CLEAN, {}, "line 6, column 'mass': 'mass' is not a number"),
+    "decimal comma": (GERMAN, {}, "line 2, column 'mass': '1200,5'.*--decimal ,"),
+    "wrong mark": (CLEAN, {"decimal": ","}, "line 2, column 'mass': '1200.5' does not fit"),
+    "infinity": (CLEAN.replace("30", "inf"), {}, "line 4, column 'mass': .*infinite"),
+    "short line": (CLEAN + "1,Ulm\n", {}, "line 6: 2 cells, but line 1 has 4"),
+    "long line": (CLEAN + "1,5,Ulm,3,a\n", {}, "line 6: 5 cells, but line 1 has 4"),
+    "open quote": (CLEAN.replace(",b", ',"b', 1), {}, "line 3: a quoted cell is not closed"),
+    "totals": (CLEAN + "1236.75,Total,15,\n", {}, "line 6: .*totals"),
+    "totals in German": (CLEAN + "1,Ulm,1,a\n1237.75,Summe,16,a\n", {}, "line 7: .*totals"),
+    "repeated name": (CLEAN.replace("age", "mass"), {}, " has 2 columns named 'mass'"),
+    "no targets": ("a,b\n1,\n2,NA\n", {}, "column 'b': no row has a target"),
+    "windows": (CLEAN.encode("cp1252"), {}, "line 2: this is not utf-8.*--encoding"),
+    "late bad byte": (b"a,b\n" + b"1,x\n" * 5_000 + b"1,\xe9\n", {}, "line 5002: this is not"),
+    "utf-16": (CLEAN.encode("utf-16"), {}, "line 1: this is not utf-8"),
+    "utf-16 unmarked": ("a,b\n1,2\n".encode("utf-16-le"), {}, "line 1: this is not utf-8"),
+    "not utf-16": (CLEAN, {"encoding": "utf-16"}, "line 1: this is not utf-16"),
+    "cut gzip": (gzip.compress(CLEAN.encode())[:-12], {}, " is a damaged gzip file"),
+    "cut parquet": (b"PAR1\x15\x04 and no more", {}, " cannot be read as Parquet"),
+}
+
+
+@pytest.mark.parametrize("fault", FAULTS)
+def test_a_misunderstood_file_is_refused_in_one_line(save, fault):
+    content, options, message = FAULTS[fault]
+    with pytest.raises(ValueError, match=rf"t\.csv(, )?{message}") as caught:
+        prepared(save(content), **options)
+    assert "\n" not in str(caught.value)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{"separator": ";;"}, {"separator": '"'}, {"decimal": ";"}, {"skip_rows": -1}]
+    + [{"encoding": "latin-99"}, {"encoding": "hex"}],
+)
+def test_bad_options_are_refused(options):
+    with pytest.raises(ValueError, match="--" + next(iter(options)).replace("_", "-")):
+        TableOptions(**options)
+
+
+def test_a_name_is_only_ever_a_local_file(save):
+    save("x,y\n1,a\n", "t1.csv")
+    assert len(read_table(save(CLEAN, "t[1].csv"))[0]) == 4
+    with pytest.raises(OSError):
+        read_table(save(CLEAN).with_name("t*.csv"))
+
+
+def test_names_of_tables(save):
+    assert all(map(is_table, ["a.CSV", "a.tsv.gz", "a.parquet", "a.xlsx"]))
+    assert not any(map(is_table, ["a9a", "a.svm.gz", "csv"]))
+    with pytest.raises(ValueError, match="Save its table as CSV"):
+        read_table(save(b"PK", "t.xlsx"))
+
+
+def test_columns_are_chosen_by_name(save):
+    path = save(CLEAN)
+    table, target = read_table(path, target="Town", ignore=["mass"], categorical=["AGE"])
+    assert target.name == "town"
+    assert Encoding.fit(table).feature_names == ("age=3", "age=5", "age=7", "kind=a", "kind=b")
+    for choice in ({"target": "size"}, {"ignore": ["size"]}, {"categorical": ["size"]}):
+        with pytest.raises(ValueError, match="no column 'size'. It has 'mass', 'town'"):
+            read_table(path, **choice)
+
+
+def test_an_unlabelled_row_of_gaps_keeps_its_place(save):
+    ((table, target),) = read_batches(save("a,b\n1,2\n,\n3,4\n"), target="kind")
+    assert target is None
+    assert_array_equal(table.positions, [2, 3, 4])
+
+
+def target_of(save, *labels):
+    return read_table(save("x,y\n" + "".join(f"0,{label}\n" for label in labels)), target="y")[1]
+
+
+def test_numeric_labels_match_by_value_and_keep_their_first_spelling(save):
+    target = target_of(save, "007", "+1", "1", "?", "1.0", "7", "-1")
+    labels, spellings = target.labels()
+    assert_array_equal(labels, np.array([7, 1, 1, 1, 7, -1], np.int64), strict=True)
+    assert spellings == ["-1", "+1", "007"]
+    assert_array_equal(target.indices(np.array([1.0, 7.0])), [1, 0, 0, 0, 1, -1])
+    assert_array_equal(target.indices(np.array(["007", "other"])), [0, -1, -1, -1, 0, -1])
+
+
+def test_text_labels_stay_as_they_are(save):
+    target = target_of(save, "=SUM(A1)", "*/", "None", "-", "NA", "+1", "1")
+    assert list(target.labels()[0]) == ["=SUM(A1)", "*/", "None", "-", "+1", "+1"]
+    assert target.notes() == []
+    assert "'Cat.' and 'cat'" in target_of(save, "cat", "Cat.").notes()[0]
+    assert_array_equal(target_of(save, "TRUE", "false").indices(np.array([False, True])), [1, 0])
+    assert len(set(target_of(save, 2**60, 2**60 + 1).labels()[0])) == 2
+
+
+def test_regression_targets(save):
+    assert_array_equal(target_of(save, "1.5", "", "2e1").numbers(), [1.5, 20])
+    with pytest.raises(ValueError, match="line 4, column 'y': 'high' is not a number"):
+        target_of(save, "1.5", "", "high").numbers()
+
+
+def random_file(seed):
+    rng = np.random.default_rng(seed)
+    pools = {
+        "number": ["1", "2.5", "-3e2", "0.1234567890123456789", "", "NA", "n/a", "?", " 4"],
+        "code": [
+            "007",
+            "7.0",
+            "1e3",
+            "TRUE",
+            "x",
+            "y",
+            "z",
+            "u",
+            "v",
+            "None",
+            "none",
+            '"a,b"',
+            " x",
+        ],
+        "flag": ["True", "FALSE", "true", ""],
+        "day": ["2024-01-31", "2023-12-01 10:30:00", "NULL"],
+        "group": ["18_24", "25_34", "NAN", "other"],
+        "y": ["+1", "1.0", "-1"],
+    }
+    rows = zip(*(rng.choice(pool, 60) for pool in pools.values()))
+    return ",".join(pools), [",".join(row) for row in rows]
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_pandas_and_batches_agree_with_the_whole_file(save, small_batches, seed):
+    header, lines = random_file(seed)
+    path = save("\n".join([header, *lines]))
+    table, _ = read_table(path, target="y")
+    encoding = Encoding.fit(table)
+    expected = encoding.transform(table)
+    assert Encoding.fit(pd.read_csv(path).drop(columns="y")).feature_names == encoding.feature_names
+    batches = [encoding.transform(batch) for batch, _ in read_batches(path, target="y")]
+    assert len(batches) == 30
+    assert_array_equal(np.vstack(batches), expected)
+    # From one row alone, pandas gives each column the narrowest type of its cell.
+    for line, features in zip(lines, expected):
+        frame = pd.read_csv(save(f"{header}\n{line}"))
+        assert_allclose(encoding.transform(frame), [features], rtol=1e-14)
+
+
+@pytest.mark.parametrize("compress", [bytes, gzip.compress])
+def test_parquet_reads_as_csv_does(save, small_batches, compress):
+    frame = pd.read_csv(save(CLEAN)).convert_dtypes().astype({"town": "category"})
+    frame.index = [7, 3, 9, 1]
+    path = save(compress(frame.to_parquet()), "t.parquet")
+    features, labels = prepared(path)
+    assert_array_equal(features, FEATURES)
+    assert_array_equal(labels, list("abab"))
+    frame["mass"] = ["1", "2", "3", "x"]
+    with pytest.raises(ValueError, match="t.parquet, row 4, column 'mass'"):
+        prepared(save(compress(frame.to_parquet()), "t.parquet"))
+
+
+def test_batches_are_read_only_as_they_are_needed(save, small_batches):
+    batches = read_batches(save(CLEAN + "1,Ulm,1,a\n" * 100 + "cut"))
+    assert len(next(batches)[0]) == 3
+    with pytest.raises(ValueError, match="line 106"):
+        list(batches)
+
+
+def test_text_tables_need_only_numpy(save):
+    script = (
+        "import sys; from widemargin.formats.tables import read_table;"
+        "from widemargin.preparation import Encoding; Encoding.fit(read_table(sys.argv[1])[0]);"
+        "assert not {'pandas', 'polars', 'pyarrow', 'scipy'} & set(sys.modules)"
+    )
+    subprocess.run([sys.executable, "-c", script, save(CLEAN)], check=True)
