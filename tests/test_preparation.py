@@ -172,10 +172,14 @@ def test_weighted_median_matches_numpy(seed):
         (["mm", "1", "2"], "'mm' is not a number.*units"),
         (["1,5", "2,5", "3"], "'1,5' is not a number.*decimals"),
         (["1.234,5", "1 234,5", "1'234.5"], "'1.234,5' is not a number"),
-        (["5 kg", "6 kg", "7.5 kg"], "Remove 'kg'"),
-        (["$5", "$1,200", "-$7"], r"Remove '\$'"),
-        (["5%", "6%", "7%"], "Remove '%'"),
-        (["EUR 5", "EUR 6", "EUR 7"], "Remove 'EUR'"),
+        (["5 kg", "6 kg", "7.5 kg"], "without the 'kg'"),
+        (["$5", "$1,200", "-$7"], r"without the '\$'"),
+        (["5%", "6%", "7%"], "without the '%'"),
+        (["46.2-", "36-", "42-"], "without the '-'"),
+        (["(3)", "(1)", "(2)"], "such as -12.5"),
+        (["about 1.5", "about 2.5", "about 3.5"], "without the 'about'"),
+        (["80 sq ft", "90 sq ft", "95 sq ft"], "without the 'sq ft'"),
+        (["EUR 5", "EUR 6", "EUR 7"], "without the 'EUR'"),
         (["unknown"] * 20 + ["1", "2", "3"], "'unknown' is not a number.*categorical dtype"),
         (["1", "#DIV/0!", "2"], "'#DIV/0!' is not a number"),
         ([1.0, np.inf], "Row 1.*infinite"),
@@ -218,7 +222,7 @@ def test_text_is_refused_at_prediction_where_numbers_were_learnt():
 
 
 def test_spellings_of_numbers_and_gaps():
-    cells = ["+1", " 2 ", "3e0", "−4", "５", "?", "N/A", "", "-"]
+    cells = ["+1", " 2 ", "3e0", "−4", "５．０", "?", "N/A", "", "-"]
     assert_array_equal(encoded(cells)[:, 0], [1, 2, 3, -4, 5, 2, 2, 2, 2])
 
 

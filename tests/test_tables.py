@@ -91,6 +91,7 @@ FAULTS = {
     "sep line": ("sep=;\n" + GERMAN, {}, "line 1: 'sep='.*--skip-rows 1"),
     "group names": ("Body,,Life,\n" + CLEAN, {}, "line 1: 'Body'.*--skip-rows 1"),
     "no header": (CLEAN.split("\n", 1)[1], {}, "line 1: '1200.5' looks like data.*--no-header"),
+    "text without a header": ("p,x,s\ne,x,y\np,b,s\n", {}, "line 1: 'p' looks like data"),
     "units": (CLEAN.replace("\n", "\ng,,years,-\n", 1), {}, "line 2, column 'mass': 'g'.*units"),
     "stray word": (CLEAN.replace("30", "thirty"), {}, "line 4, column 'mass': 'thirty' is not"),
     "after a long cell": (
@@ -147,8 +148,14 @@ def test_a_name_is_only_ever_a_local_file(save):
 def test_names_of_tables(save):
     assert all(map(is_table, ["a.CSV", "a.tsv.gz", "a.parquet", "a.xlsx"]))
     assert not any(map(is_table, ["a9a", "a.svm.gz", "csv"]))
-    with pytest.raises(ValueError, match="Save its table as CSV"):
-        read_table(save(b"PK", "t.xlsx"))
+    with pytest.raises(ValueError, match="a spreadsheet or an archive"):
+        read_table(save(b"PK\x03\x04", "t.xlsx"))
+
+
+def test_separators_within_quoted_cells_do_not_mislead(save):
+    cell = "a;\nb;\nc;\nd;\n"
+    table, _ = read_table(save(f'code,y\n"{cell}",1\n"{cell}",2\n'))
+    assert list(table.columns["code"]) == [cell, cell]
 
 
 def test_columns_are_chosen_by_name(save):
@@ -184,6 +191,7 @@ def test_text_labels_stay_as_they_are(save):
     target = target_of(save, "=SUM(A1)", "*/", "None", "-", "NA", "+1", "1")
     assert list(target.labels()[0]) == ["=SUM(A1)", "*/", "None", "-", "+1", "+1"]
     assert target.notes() == []
+    assert "'five' is not a number" in target_of(save, 4, "five", 6).notes()[0]
     assert "'Cat.' and 'cat'" in target_of(save, "cat", "Cat.").notes()[0]
     assert_array_equal(target_of(save, "TRUE", "false").indices(np.array([False, True])), [1, 0])
     assert len(set(target_of(save, 2**60, 2**60 + 1).labels()[0])) == 2

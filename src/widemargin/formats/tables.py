@@ -23,6 +23,8 @@ __all__ = ["TableOptions", "is_table", "read_batches", "read_table"]
 
 _TABLE_SUFFIXES = (".csv", ".tsv", ".tab", ".psv", ".parquet", ".pq")
 _SPREADSHEET_SUFFIXES = (".xlsx", ".xlsm", ".xls", ".ods", ".numbers")
+_PARQUET_MAGIC = b"PAR1\x15"  # A Thrift field follows, so a column may be named PAR1.
+_ARCHIVE_MAGICS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"BZh91AY", b"\xfd7zXZ", b"(\xb5/\xfd")
 _DEFAULTS = TableOptions()
 
 
@@ -74,8 +76,6 @@ def _read(
     training: bool,
 ) -> Iterator[tuple[Table, str | None]]:
     """Each batch, with the file's own name for the target column."""
-    if source.lower().endswith(_SPREADSHEET_SUFFIXES):
-        raise ValueError(f"{source} is a spreadsheet. Save its table as CSV.")
     n_rows = 0
     try:
         # The parsers get an open file and never its name, which they might take for a URL.
@@ -83,10 +83,7 @@ def _read(
             file: Any = stack.enter_context(open(source, "rb"))
             if file.peek(2).startswith(b"\x1f\x8b"):
                 file = stack.enter_context(gzip.open(file))
-            is_parquet = file.peek(5).startswith(b"PAR1\x15")  # A Thrift field follows the magic.
-            reader = (
-                _ParquetReader(file, source) if is_parquet else TextReader(file, source, options)
-            )
+            reader = _reader_for(file, source, options)
             stack.callback(reader.close)
             finder = NameFinder(reader.names, source)
             if isinstance(target, int):
@@ -102,6 +99,15 @@ def _read(
         raise ValueError(f"{source} is a damaged gzip file ({error}). Copy it again.") from None
     if not n_rows:
         raise ValueError(f"{source} has column names, but no rows.")
+
+
+def _reader_for(file: Any, source: str, options: TableOptions) -> _ParquetReader | TextReader:
+    start = file.peek(8)
+    if start.startswith(_ARCHIVE_MAGICS):
+        raise ValueError(f"{source} is a spreadsheet or an archive. Save or unpack it as CSV.")
+    if start.startswith(_PARQUET_MAGIC):
+        return _ParquetReader(file, source)
+    return TextReader(file, source, options)
 
 
 def _join(parts: list[Array]) -> Array:
@@ -123,7 +129,9 @@ class _ParquetReader:
         self._source = source
         self._errors = (require("pyarrow", "tables").ArrowException, OSError, UnicodeDecodeError)
         try:
-            self._file = require("pyarrow.parquet", "tables").ParquetFile(file, pre_buffer=False)
+            self._file = require("pyarrow.parquet", "tables").ParquetFile(
+                file, buffer_size=2**16, pre_buffer=False
+            )
             fields = self._file.schema_arrow.names
         except self._errors as error:
             raise self._unreadable(error) from None

@@ -15,7 +15,15 @@ import numpy as np
 
 from ..engine.csr import Array
 from ..preparation import Table
-from ..preparation.cells import GAPS, LARGEST_EXACT_INTEGER, fold, quote, read_number, tidy
+from ..preparation.cells import (
+    GAPS,
+    LARGEST_EXACT_INTEGER,
+    fold,
+    is_placeholder,
+    quote,
+    read_number,
+    tidy,
+)
 from ..preparation.table import check_names
 
 BATCH_CELLS = 2**18
@@ -161,11 +169,12 @@ class TextReader:
 
     def _ragged(self, line: int, cells: list[str]) -> ValueError:
         width = len(self.names)
-        cure = (
-            "Complete the line, or remove it."
-            if len(cells) < width
-            else "Name every column, and put quotes around cells that hold the separator."
-        )
+        if len(cells) < width:
+            cure = "Complete the line, or remove it."
+        else:
+            cure = "Name every column, and put quotes around cells that hold the separator."
+        if line <= self._header_line + 2:
+            cure += " If the table starts lower down, pass --skip-rows; see also --separator."
         found = f"{quote(cells[0])} is the only cell" if len(cells) == 1 else f"{len(cells)} cells"
         return self._error(line, f"{found}, but line {self._header_line} has {width}. {cure}")
 
@@ -183,17 +192,11 @@ class TextReader:
                 f"{quote(next(filter(None, header)))} begins a line with names for only {named} of "
                 f"{usual} columns. If the names are on line {line}, pass --skip-rows {line - 1}.",
             )
-        numbered = [name for name in header if _is_number(name)]
-        above_numbers = [
-            name for name, cell in zip(header, below[0][1], strict=False) if _is_number(cell)
-        ]
-        counts_up = len(numbered) > 1 and numbered == [str(n) for n in range(len(numbered))]
-        is_data = numbered and all(_is_number(name) or name in GAPS for name in above_numbers)
-        if self._options.header is None and is_data and not counts_up:
+        if self._options.header is None and (cell := _data_in(header, [row for _, row in below])):
             raise self._error(
                 self._header_line,
-                f"{quote(numbered[0])} looks like data, and not a column's name. Pass --no-header "
-                "to call the columns 0, 1, 2 and so on, or --header if these are their names.",
+                f"{quote(cell)} looks like data, and not a column's name. Pass --no-header to "
+                "call the columns 0, 1, 2 and so on, or --header if these are their names.",
             )
 
     def _with_decimal_points(
@@ -254,20 +257,37 @@ def _split(lines: Any, separator: str, strict: bool = False) -> Any:
 
 
 def _choose_separator(sample: list[str]) -> str:
-    """The one that splits the most lines into equally many cells."""
+    """The one that splits the most lines into equally many cells, the first line above all."""
+    lines = [line for line in sample if line.strip()]
 
-    def agreement(separator: str) -> int:
+    def agreement(separator: str) -> tuple[bool, int]:
         try:
-            widths = Counter(map(len, _split(filter(None, map(str.strip, sample)), separator)))
+            widths = [len(cells) for cells in _split(lines, separator)]
         except csv.Error:
-            return 0
-        return max((count for width, count in widths.items() if width > 1), default=0)
+            return False, 0
+        usual = Counter(width for width in widths if width > 1).most_common(1)
+        width, count = usual[0] if usual else (0, 0)
+        return widths[:1] == [width] and 2 * count > len(widths), count
 
     best = max(_SEPARATORS, key=agreement)
-    if agreement(best):
+    if agreement(best)[1]:
         return best
     # Spaces also occur within the cells of a single column, so every line must agree.
-    return " " if agreement(" ") == sum(map(bool, map(str.strip, sample))) > 1 else ","
+    lines = [line.strip() for line in lines]
+    return " " if agreement(" ")[1] == len(lines) > 1 else ","
+
+
+def _data_in(header: list[str], rows: list[list[str]]) -> str | None:
+    """A cell which suggests that the header is a row like those below it."""
+    if numbered := [name for name in header if _is_number(name)]:
+        if len(numbered) > 1 and numbered == [str(place) for place in range(len(numbered))]:
+            return None  # The names that pandas gives to an array's columns.
+        above_numbers = [name for name, cell in zip(header, rows[0]) if _is_number(cell)]
+        if all(_is_number(name) or is_placeholder(name) for name in above_numbers):
+            return numbered[0]
+    others = (row for row in rows if row[: len(header)] != header)
+    recurring = [name for name, cells in zip(header, zip(*others)) if name and name in cells]
+    return recurring[0] if 3 * len(recurring) > 2 * len(header) else None
 
 
 def _is_number(text: str) -> bool:

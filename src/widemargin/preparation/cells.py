@@ -42,8 +42,12 @@ _DATE = re.compile(
 _QUANTITY = re.compile(
     r"[-+−]?(?P<before>(?:[A-Z]{0,2}[^\w\s#.,+−-]{1,2}\s?|[A-Z]{3}\s)?)[-+−]?"
     r"(?:\d{1,3}(?:[.,'’\s]\d\d\d?){0,5}[.,'’\s]\d{3}(?:[.,]\d+)?|\d+(?:[.,]\d*)?|[.,]\d+)"
-    r"(?:[eE][-+]?\d+)?(?!(?:st|nd|rd|th)$)(?P<after>(?:\s?[^\d\s.,/:+_-]\S{0,11})?)"
+    r"(?:[eE][-+]?\d+)?(?!(?:st|nd|rd|th)$)"
+    r"(?P<after>(?:-|\s?[^\d\s.,/:+_-]\S{0,11}(?: [a-z.]{1,12}){0,2})?)"
 )
+# "Class 3" is a name, but a fraction is a measurement whatever surrounds it.
+_FRACTION_IN_TEXT = re.compile(r"(?P<before>\D{0,30})\d+[.,]\d+(?P<after>\D{0,30})")
+_ASCII_SIGNS = str.maketrans("−–－＋．", "---+.")
 
 
 def tidy(text: str) -> str:
@@ -70,7 +74,7 @@ def read_number(text: str) -> float | None:
     if "_" in text:  # float() would read the age group 18_24 as 1824.
         return None
     try:
-        return float(text.replace("−", "-"))
+        return float(text if text.isascii() else text.translate(_ASCII_SIGNS))
     except ValueError:
         return None
 
@@ -121,7 +125,7 @@ def read_date(text: str, day_first: bool | None = None) -> float | None:
 
 def unit_of(text: str) -> str | None:
     """The unit of a number such as "$5" or "12 kg"; "" for "1,5"; None if there is no number."""
-    match = _QUANTITY.fullmatch(text)
+    match = _QUANTITY.fullmatch(text) or _FRACTION_IN_TEXT.fullmatch(text)
     return match["before"].strip() + match["after"].strip() if match else None
 
 

@@ -140,8 +140,8 @@ def _cure(column: Column, text: str, row: int) -> str:
     if unit == "":
         return "Tell the table's reader which marks are used for decimals and thousands."
     if unit:
-        return f"Remove {quote(unit)} from the cells."
-    if row == 0:
+        return f"Write plain numbers such as -12.5, without the {quote(unit)}."
+    if row == 0 and not any(map(str.isdigit, text)):
         return "Correct or empty the cell, or remove the row if it holds units or headings."
     return "Correct or empty the cell."
 

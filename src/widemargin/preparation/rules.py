@@ -166,7 +166,7 @@ def _categories_of(column: Column) -> tuple[list[str], Array]:
 def _learn_categories(column: Column, weights: Array) -> Rule:
     categories, codes = _categories_of(column)
     # A weight of 3 counts as three rows, and every row counts as at least one.
-    counts = np.bincount(codes, weights / min(1.0, weights.min()))
+    counts = np.bincount(codes, weights / np.clip(weights.min(), 1e-100, 1.0))
     has_gaps = categories[0] == MISSING
     commonest = [place for place in np.argsort(-counts, kind="stable") if categories[place]]
     # Among many categories, a feature for a single row would only make that row an outlier.

@@ -13,6 +13,7 @@ import numpy as np
 from ..engine.csr import Array
 from .cells import GAPS, fold, quote, tidy
 
+_TYPED = "biufmM"  # The kinds of dtype that hold numbers, booleans and dates.
 _CATEGORICAL_TYPES = ("category", "Categorical", "Enum", "dictionary")
 
 
@@ -69,18 +70,27 @@ class Column:
 
     @cached_property
     def distinct(self) -> tuple[list[str], Array]:
-        """The different cells as tidy text, in order of appearance, and each row's index in them.
+        """The different cells as tidy text, and each row's index in them.
 
-        A null of any library becomes "".
+        Text comes in order of appearance. A null of any library becomes "".
         """
-        cells = self.cells
-        if cells.dtype.kind in "fmM":
+        cells, rows = self.cells, None
+        if cells.dtype.kind in _TYPED:
+            cells, rows = np.unique(cells, return_inverse=True)
             spelled = np.where(np.isnan(cells), "", cells.astype(str)).tolist()
         else:
             spelled = [cell if type(cell) is str else self._spell(cell) for cell in cells.tolist()]
         texts: dict[str, int] = {}
         index = {raw: texts.setdefault(tidy(raw), len(texts)) for raw in dict.fromkeys(spelled)}
-        return list(texts), np.fromiter(map(index.__getitem__, spelled), np.intp, len(spelled))
+        codes = np.fromiter(map(index.__getitem__, spelled), np.intp, len(spelled))
+        return list(texts), codes if rows is None else codes[rows]
+
+    def nulls(self) -> Array:
+        """Whether each cell is null or blank."""
+        if self.cells.dtype.kind in _TYPED:
+            return np.isnan(self.cells)
+        texts, codes = self.distinct
+        return codes == (texts.index("") if "" in texts else -1)
 
     def _spell(self, cell: Any) -> str:
         if isinstance(cell, bytes):

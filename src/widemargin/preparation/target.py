@@ -80,9 +80,13 @@ class Target:
         return np.array([index.get(category_of(text), -1) for text in texts], np.intp)[codes]
 
     def notes(self) -> list[str]:
-        """Warnings about labels that may have been meant as one class."""
-        warning = lookalikes(self.labels()[1])
-        return [f"In column {quote(self.name)}, the classes {warning}."] if warning else []
+        """Warnings about classes that may be typing mistakes."""
+        classes = self.labels()[1]
+        warnings = [f"the classes {pair}"] if (pair := lookalikes(classes)) else []
+        words = [text for text in classes if read_number(text) is None]
+        if 0 < 2 * len(words) < len(classes):
+            warnings.append(f"the class {quote(words[0])} is not a number, as most others are")
+        return [f"In column {quote(self.name)}, {warning}." for warning in warnings]
 
 
 def drop_unlabelled(X: Any, y: Any, sample_weight: Any) -> tuple[Table, Array | None, Array | None]:
@@ -94,11 +98,10 @@ def drop_unlabelled(X: Any, y: Any, sample_weight: Any) -> tuple[Table, Array | 
         weights = _one_a_row(np.asarray(sample_weight), "sample_weight", table)
     if targets is None:
         return table, None, weights
-    texts, codes = as_table({"y": targets}).column("y").distinct
-    if "" in texts:
-        if len(texts) == 1:
+    labelled = ~as_table({"y": targets}).column("y").nulls()
+    if not labelled.all():
+        if not labelled.any():
             raise ValueError("No row has a target: every value of y is missing.")
-        labelled = codes != texts.index("")
         table, targets = table[labelled], targets[labelled]
         weights = None if weights is None else weights[labelled]
     if targets.dtype == object and len({isinstance(label, str) for label in targets}) == 1:
