@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from widemargin.formats import tables, tables_text
+from widemargin.formats import tables_text
 from widemargin.formats.tables import TableOptions, is_table, read_batches, read_table
 from widemargin.preparation import Encoding
 
@@ -28,8 +28,7 @@ def save(tmp_path):
 
 @pytest.fixture
 def small_batches(monkeypatch):
-    for module in (tables, tables_text):
-        monkeypatch.setattr(module, "BATCH_CELLS", 12)
+    monkeypatch.setattr(tables_text, "BATCH_CELLS", 12)
 
 
 def prepared(path, **options):
@@ -101,6 +100,7 @@ FAULTS = {
     ),
     "repeated header": (CLEAN + CLEAN, {}, "line 6, column 'mass': 'mass' is not a number"),
     "decimal comma": (GERMAN, {}, "line 2, column 'mass': '1200,5'.*--decimal ,"),
+    "thousands points": ("a;b\n950;x\n3.750;y\n", {}, "line 3: the point in '3.750'.*--decimal"),
     "wrong mark": (CLEAN, {"decimal": ","}, "line 2, column 'mass': '1200.5' does not fit"),
     "infinity": (CLEAN.replace("30", "inf"), {}, "line 4, column 'mass': .*infinite"),
     "short line": (CLEAN + "1,Ulm\n", {}, "line 6: 2 cells, but line 1 has 4"),

@@ -17,7 +17,7 @@ from ..extras import require
 from ..preparation import Table, Target, as_table
 from ..preparation.table import Column, NameFinder, check_names
 from .atomic import FilePath
-from .tables_text import BATCH_CELLS, TableOptions, TextReader
+from .tables_text import TableOptions, TextReader, batch_size
 
 __all__ = ["TableOptions", "is_table", "read_batches", "read_table"]
 
@@ -142,7 +142,7 @@ class _ParquetReader:
 
     def batches(self, ignored: set[str], target: str | None, keep_blank: bool) -> Iterator[Table]:
         kept = [place for place, name in enumerate(self.names) if name not in ignored]
-        size = max(1, BATCH_CELLS // len(self.names))
+        size = batch_size(self.names)
         start = 1
         try:
             for batch in self._file.iter_batches(size, use_threads=False):
@@ -156,5 +156,4 @@ class _ParquetReader:
         self._file.close()
 
     def _unreadable(self, error: Exception) -> ValueError:
-        cause = " ".join(str(error).split())
-        return ValueError(f"{self._source} cannot be read as Parquet: {cause}")
+        return ValueError(f"{self._source} cannot be read as Parquet: {str(error).strip()!r}")

@@ -26,7 +26,7 @@ from ..preparation.cells import (
 )
 from ..preparation.table import check_names
 
-BATCH_CELLS = 2**18
+BATCH_CELLS, BATCH_ROWS = 2**18, 2**14
 
 # In order of preference: a comma is the likeliest to be part of a cell.
 _SEPARATORS = "\t;|,"
@@ -101,7 +101,10 @@ class TextReader:
         """Columns of plain numbers come as float64. Others, and the target, come as text."""
         rows = self._rows(keep_blank)
         totals = _TotalsCheck()
-        while batch := list(islice(rows, max(1, BATCH_CELLS // len(self.names)))):
+        # Files with semicolons mostly come from places that write 3.750 for 3750.
+        points_in_doubt = self._separator == ";" and not self._options.decimal
+        while batch := list(islice(rows, batch_size(self.names))):
+            points_in_doubt = points_in_doubt and self._points_stay_in_doubt(batch)
             lines = np.array([line for line, _ in batch])
             columns = {}
             cells_by_column = zip(*(cells for _, cells in batch), strict=True)
@@ -140,18 +143,18 @@ class TextReader:
         """The cells of each record but blank lines, and the line on which it starts."""
         lines = self._lines()
         sample = list(islice(lines, _SAMPLE_LINES))
-        separator = self._options.separator or _choose_separator(sample)
-        reader = _split(chain(sample, lines), separator, strict=True)
+        self._separator = self._options.separator or _choose_separator(sample)
+        reader = _split(chain(sample, lines), self._separator, strict=True)
         line = first_line = self._options.skip_rows + 1
         try:
             for cells in reader:
                 if len(cells) > 1 or (cells and cells[0].strip(" \t\x1a")):  # DOS ends with ^Z.
                     yield line, cells
                 line = first_line + reader.line_num
-        except csv.Error as error:
+        except csv.Error:
             raise self._error(
                 line,
-                f"a quoted cell is not closed properly, or is too long ({error}). Put quotes "
+                "a quoted cell is not closed properly, or is too long. Put quotes "
                 "around the whole cell, and double those inside it.",
             ) from None
 
@@ -198,6 +201,23 @@ class TextReader:
                 f"{quote(cell)} looks like data, and not a column's name. Pass --no-header to "
                 "call the columns 0, 1, 2 and so on, or --header if these are their names.",
             )
+
+    def _points_stay_in_doubt(self, batch: list[tuple[int, list[str]]]) -> bool:
+        """False once a point is surely decimal. Refuses if every one may be marking thousands."""
+        doubtful = None
+        for line, cells in batch:
+            for cell in cells:
+                if "." in cell and read_number(cell) is not None:
+                    if not _GROUPED_NUMBER[","].fullmatch(cell.strip()):
+                        return False
+                    doubtful = doubtful or (line, cell)
+        if doubtful:
+            raise self._error(
+                doubtful[0],
+                f"the point in {quote(doubtful[1])} may mark decimals or thousands. State the "
+                "decimal mark: --decimal . or --decimal ,",
+            )
+        return True
 
     def _with_decimal_points(
         self, cells: tuple[str, ...], name: str, lines: Array
@@ -250,6 +270,11 @@ class _TotalsCheck:
         if len(words) == 1 and words[0] in _TOTALS and (n_sums or "" in row):
             return line
         return line if self._n_rows > 5 and n_sums > 1 and 2 * n_sums >= n_numbers else None
+
+
+def batch_size(names: list[str]) -> int:
+    """The rows to read at a time from a table with these columns."""
+    return min(BATCH_ROWS, max(1, BATCH_CELLS // len(names)))
 
 
 def _split(lines: Any, separator: str, strict: bool = False) -> Any:

@@ -22,6 +22,7 @@ LARGEST_EXACT_INTEGER = 2**53
 SECONDS_A_DAY = 86_400
 EPOCH = date(1970, 1, 1)
 
+_PADDING = " \t\n\r\f\v\0\xa0\u2007\u2009\u200b\u202f\u3000\ufeff"
 _MONTH_NAMES = (
     "january february march april may june july august september october november december"
 )
@@ -52,7 +53,7 @@ _ASCII_SIGNS = str.maketrans("−–－＋．", "---+.")
 
 def tidy(text: str) -> str:
     """Drop padding, and compose accents so that text that looks equal is equal."""
-    return unicodedata.normalize("NFC", text.strip().strip("\0\ufeff\u200b").strip())
+    return unicodedata.normalize("NFC", text.strip(_PADDING))
 
 
 def fold(text: str) -> str:

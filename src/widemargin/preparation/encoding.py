@@ -15,7 +15,7 @@ from .rules import Rule, learn_rule
 from .table import Column, Table, as_table
 
 # Past both, one-hot features are stored sparsely, so that memory stays in proportion to the table.
-_MAX_DENSE_FEATURES, _MAX_DENSE_FEATURES_A_COLUMN = 256, 8
+_MAX_DENSE_FEATURES, _MAX_DENSE_FEATURES_A_COLUMN = 128, 8
 
 
 @dataclass(frozen=True, repr=False)
