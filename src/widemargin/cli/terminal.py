@@ -28,6 +28,10 @@ def note(*lines: str) -> None:
     say(*lines, file=sys.stderr)
 
 
+def shows_progress(quiet: bool) -> bool:
+    return sys.stderr.isatty() and not quiet
+
+
 def say_json(value: Any) -> None:
     print(to_json(value))
 

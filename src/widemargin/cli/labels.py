@@ -1,0 +1,49 @@
+"""Class labels as the user's files spell them."""
+
+from collections.abc import Iterable
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+
+from ..engine.csr import Array
+from ..model import Model
+
+OUTLIER_CLASSES = np.array([-1, 1])
+
+
+def classes_of(model: Model) -> Array:
+    """The labels that a classifier or an outlier model predicts."""
+    return OUTLIER_CLASSES if model.classes is None else model.classes
+
+
+def class_names(model: Model) -> list[str]:
+    """Each class in its training file's first spelling."""
+    classes, spellings = classes_of(model), model.origin.get("labels")
+    if isinstance(spellings, list) and len(spellings) == len(classes):
+        return list(map(str, spellings))
+    return [
+        label.decode(errors="backslashreplace") if isinstance(label, bytes) else str(label)
+        for label in classes
+    ]
+
+
+def positions(labels: Array, classes: Array) -> Array:
+    """The place of each label among `classes`, or -1."""
+    return _look_up(labels.tolist(), classes.tolist())
+
+
+def positions_of_numbers(numbers: Array, model: Model) -> Array:
+    """The same for labels read as numbers, which also match classes of text such as "007"."""
+    return _look_up(numbers.tolist(), [as_number(label) for label in classes_of(model)])
+
+
+def as_number(label: Any) -> float | None:
+    with suppress(TypeError, ValueError, OverflowError):
+        return float(label)
+    return None
+
+
+def _look_up(labels: list[Any], classes: Iterable[Any]) -> Array:
+    places = {label: place for place, label in enumerate(classes)}
+    return np.fromiter((places.get(label, -1) for label in labels), np.intp, len(labels))

@@ -1,0 +1,195 @@
+"""LIBSVM data files, as rows to train on and as queries for a model."""
+
+from __future__ import annotations
+
+import dataclasses
+import warnings
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from ..engine.csr import Array, Csr, Matrix
+from ..kernels import Scaling
+from ..limits import MAX_CLASSES
+from .atomic import FilePath
+from .libsvm_text import Chunk, LibsvmError, Source, open_text, read_chunks, read_line, stack
+
+if TYPE_CHECKING:
+    from ..model import Model
+
+
+@dataclass(frozen=True, eq=False)
+class LibsvmData:
+    rows: Matrix
+    targets: Array
+    """In float64, and NaN for a row without one."""
+    index_base: int
+    """The file's index for column 0."""
+    spellings: dict[float, str]
+    """How each target is first spelled. It stops short where they are too many to be classes."""
+
+
+@dataclass(frozen=True, eq=False)
+class Queries:
+    """Rows of a file, with the model that reads them as LIBSVM would."""
+
+    model: Model
+    rows: Matrix
+    targets: Array
+
+
+def read_libsvm(
+    path: FilePath,
+    *,
+    encoding: str = "utf-8",
+    skip_rows: int = 0,
+    needs_targets: bool = True,
+    precomputed: bool = False,
+) -> LibsvmData:
+    """Read a whole file.
+
+    In a precomputed kernel's file, column 0 holds each row's serial number s, and column s holds
+    the kernel's values against that row.
+    """
+    chunks = []
+    spellings: dict[float, str] = {}
+    for chunk, source in _chunks(path, encoding, skip_rows):
+        chunks.append(chunk)
+        targets = chunk.leading[:, 0]
+        if needs_targets:
+            chunk.refuse(np.isnan(targets), "this row has no label. Put one before its features.")
+        if needs_targets and len(spellings) <= MAX_CLASSES:
+            values, first = np.unique(targets, return_index=True)
+            new = first[~np.isin(values, list(spellings))][: MAX_CLASSES + 1]
+            words = source.first_words(chunk.lines[new])
+            spellings.update(zip(targets[new].tolist(), words, strict=True))
+    if not any(len(chunk.pairs.data) for chunk in chunks):
+        raise LibsvmError(path, None, "no row has a feature. Write them as index:value.")
+    if precomputed:
+        _check_kernel_rows(chunks)
+    rows, base = stack(chunks)
+    return LibsvmData(rows, np.concatenate([c.leading[:, 0] for c in chunks]), base, spellings)
+
+
+def kernel_block(data: LibsvmData) -> tuple[Array, Array]:
+    """The square kernel matrix of a precomputed file, and each row's serial number from 0."""
+    rows = data.rows.toarray() if isinstance(data.rows, Csr) else data.rows
+    serials = rows[:, 0].astype(np.intp)
+    return rows.take(serials, axis=1), serials - 1
+
+
+def read_queries(
+    path: FilePath,
+    model: Model,
+    *,
+    encoding: str = "utf-8",
+    skip_rows: int = 0,
+    index_base: int | None = None,
+) -> Iterator[Queries]:
+    """Read a file in chunks for `model`, whose training file gives the default `index_base`.
+
+    Features that a row lacks are zero. Features that the model lacks are zero in its support
+    vectors, so they count only in the RBF kernel's distance.
+    """
+    precomputed = model.kernel.name == "precomputed"
+    known_base = model.origin.get("index_base") if index_base is None else index_base
+    base = 0 if known_base == 0 and not precomputed else 1
+    stop = base + model.n_features
+    wider = None
+    warned = False
+    for chunk, _ in _chunks(path, encoding, skip_rows):
+        rows, targets = chunk.columns(base, stop), chunk.leading[:, 0]
+        if precomputed:
+            _require_indices(chunk, 1, stop)
+            yield Queries(model, rows.toarray(), targets)
+            continue
+        if base == 1 and not warned and not chunk.pairs.indices.all():
+            _question_index_zero(chunk, base_is_known=known_base is not None)
+            warned = True
+        extra = (chunk.pairs.indices < base) | (chunk.pairs.indices >= stop)
+        if model.kernel.name == "rbf" and extra.any():
+            wider = wider or _with_spare_feature(model)
+            yield Queries(wider, _with_norm_of(extra, chunk, rows), targets)
+        else:
+            yield Queries(model, rows, targets)
+
+
+def _chunks(path: FilePath, encoding: str, skip_rows: int) -> Iterator[tuple[Chunk, Source]]:
+    empty = True
+    with open_text(path, encoding) as file:
+        for line in range(skip_rows):
+            if not read_line(file, path, line + 1):
+                break
+        for item in read_chunks(file, path, first_line=skip_rows + 1):
+            empty = False
+            yield item
+    if empty:
+        raise LibsvmError(path, None, "there are no rows in this file.")
+
+
+def _count_in_row(chunk: Chunk, entries: Array) -> Array:
+    return np.bincount(chunk.pairs.entry_rows()[entries], minlength=len(chunk))
+
+
+def _question_index_zero(chunk: Chunk, base_is_known: bool) -> None:
+    if not base_is_known:
+        chunk.refuse(
+            _count_in_row(chunk, chunk.pairs.indices == 0) > 0,
+            "index 0 is used, and the model has no training file to say where indices start. "
+            "Pass --index-base 0 if that is its first feature.",
+        )
+    warnings.warn(
+        f"{chunk.path} uses index 0, but the model's features start at 1, so it counts as a new "
+        "feature. If this file is numbered from 0, pass --index-base 0 to 'widemargin predict'.",
+        stacklevel=3,
+    )
+
+
+def _require_indices(chunk: Chunk, start: int, stop: int) -> None:
+    wanted = (chunk.pairs.indices >= start) & (chunk.pairs.indices < stop)
+    chunk.refuse(
+        _count_in_row(chunk, wanted) < stop - start,
+        f"a row of a precomputed kernel needs every index from {start} to {stop - 1}, zeros "
+        "included. Index 0 holds the row's serial number.",
+    )
+
+
+def _check_kernel_rows(chunks: list[Chunk]) -> None:
+    stop = max(2, *(chunk.pairs.shape[1] for chunk in chunks))
+    for chunk in chunks:
+        _require_indices(chunk, 0, stop)
+        serials = chunk.pairs.data[::stop]
+        chunk.refuse(
+            (serials < 1) | (serials >= stop) | (serials % 1 != 0),
+            f"the serial number at index 0 must be a whole number from 1 to {stop - 1}.",
+        )
+
+
+# Features past the model's add only their squared norm to |x - z|^2, so one spare feature, zero
+# in every support vector, stands for them all.
+def _with_spare_feature(model: Model) -> Model:
+    vectors, scaling, width = model.vectors, model.scaling, model.n_features + 1
+    if isinstance(vectors, Csr):
+        vectors = dataclasses.replace(vectors, shape=(len(vectors), width))
+    else:
+        vectors = np.column_stack([vectors, np.zeros(len(vectors))])
+    if scaling is not None:
+        scaling = Scaling(np.append(scaling.mean, 0.0), np.append(scaling.deviation, 1.0))
+    return dataclasses.replace(
+        model, vectors=vectors, scaling=scaling, n_features=width, feature_names=None
+    )
+
+
+def _with_norm_of(extra: Array, chunk: Chunk, rows: Csr) -> Csr:
+    # The cap keeps the squares finite. The kernel is 0 long before it.
+    squares = np.minimum(np.abs(chunk.pairs.data[extra]), 1e100) ** 2
+    norms = np.sqrt(np.bincount(chunk.pairs.entry_rows()[extra], squares, len(chunk)))
+    n_rows, width = rows.shape
+    return Csr(
+        np.insert(rows.data, rows.indptr[1:], norms),
+        np.insert(rows.indices, rows.indptr[1:], width),
+        rows.indptr + np.arange(n_rows + 1),
+        (n_rows, width + 1),
+    )
