@@ -89,8 +89,6 @@ def _read_table(arguments: Namespace) -> TrainingData:
     if last_column:
         message = f"The target is the last column, {target.name!r}. Pass --target to choose one."
         warnings.warn(message, stacklevel=2)
-    if not target.present.any():
-        raise ValueError(f"{path}: the target column {target.name!r} is empty.")
     spellings: list[str] = []
     if task == "regress":
         targets = target.numbers()

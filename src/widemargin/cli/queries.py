@@ -12,6 +12,8 @@ from ..engine.csr import Array
 from ..formats.libsvm_data import read_queries
 from ..formats.tables import read_batches
 from ..model import Model
+from ..preparation import Table
+from ..preparation.kinds import numbers_of
 from .data import table_options, wants_table
 from .labels import classes_of, positions_of_numbers
 
@@ -76,13 +78,29 @@ class QueryFile:
         name = arguments.target or model.origin.get("target")
         name = None if name is None else str(name)
         for table, target in read_batches(arguments.data, table_options(arguments), target=name):
+            rows = table if model.encoding is not None else _plain_numbers(table, model)
             if model.encoding is not None:
                 self.unseen.update(model.encoding.count_unseen(table))
             if target is not None:
                 is_regression = model.task == "regress"
                 truth = target.numbers() if is_regression else target.indices(classes_of(model))
-                yield Batch(model, table, target.present, truth)
+                yield Batch(model, rows, target.present, truth)
             elif arguments.target is None:
-                yield Batch(model, table, np.zeros(len(table), bool), np.zeros(0, np.intp))
+                yield Batch(model, rows, np.zeros(len(table), bool), np.zeros(0, np.intp))
             else:
                 raise ValueError(f"{arguments.data}: there is no column {name!r} for --target.")
+
+
+def _plain_numbers(table: Table, model: Model) -> Array:
+    """The rows for a model that has no encoding: by name if it has names, or else in order."""
+    columns = [table.column(name) for name in model.feature_names or table.names]
+    if len(columns) != model.n_features:
+        raise ValueError(
+            f"{table.owner} has {len(columns):,} columns of features, but the model takes "
+            f"{model.n_features:,}. If one holds the targets, name it with --target."
+        )
+    rows = np.column_stack([numbers_of(column, "number") for column in columns])
+    for row, place in np.argwhere(np.isnan(rows))[:1].tolist():
+        problem = "the value is missing, and only a model trained on a table can fill it in."
+        raise columns[place].error(problem, row)
+    return rows
