@@ -21,6 +21,7 @@ COMMANDS = (
     "predict",
     "inspect",
     "export",
+    "demo",
     "svm-train",
     "svm-predict",
 )

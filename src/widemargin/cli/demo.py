@@ -1,0 +1,67 @@
+"""Train on a chequerboard of two classes, and show how well the model fits.
+
+Example:
+  widemargin demo --plot chequerboard.png
+"""
+
+import argparse
+from pathlib import Path
+
+from ..engine.csr import Array
+from ..extras import require
+from ..formats.atomic import replacing
+from ..model import Model
+from ..plotting import plot_model
+from ..textbook.board import chequerboard
+from ..textbook.comparison import KERNEL, compare
+from ..training import train
+from .terminal import say
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--spread",
+        type=float,
+        default=0.05,
+        help="standard deviation of the points in a square (default: %(default)s)",
+    )
+    parser.add_argument(
+        "--seed", type=int, default=0, help="seed of the points (default: %(default)s)"
+    )
+    parser.add_argument(
+        "--plot",
+        type=Path,
+        metavar="FILE",
+        help="draw the model in a .png, .svg or .pdf file (needs the 'plot' extra)",
+    )
+    parser.add_argument(
+        "--compare", action="store_true", help="time the same work in plain Python too"
+    )
+
+
+def run(arguments: argparse.Namespace) -> None:
+    if arguments.seed < 0:
+        raise ValueError(f"--seed must be 0 or more, not {arguments.seed}.")
+    data, knowns = chequerboard(spread=arguments.spread, seed=arguments.seed)
+    fresh, fresh_knowns = chequerboard(400, arguments.spread, seed=arguments.seed + 1)
+    model = train(data, knowns.astype(int), gamma=KERNEL.gamma, bias="regularized")
+
+    say(f"Chequerboard: {len(data)} points, {len(model.support)} support vectors")
+    say(f"Known data: {100 * (model.predict(data) == knowns).mean():5.2f}% correct")
+    say(f"Fresh data: {100 * (model.predict(fresh) == fresh_knowns).mean():5.2f}% correct")
+    if arguments.plot:
+        _save_picture(model, data, knowns, arguments.plot)
+        say(f"Wrote {arguments.plot}")
+    if arguments.compare:
+        say("")
+        for line in compare(data, knowns, others={}, patience=0.2):
+            say(line)
+
+
+def _save_picture(model: Model, data: Array, knowns: Array, path: Path) -> None:
+    # A figure made without pyplot needs no display.
+    figure = require("matplotlib.figure", "plot").Figure(figsize=(7, 5.4), layout="compressed")
+    axes = plot_model(model, data, knowns, ax=figure.subplots())
+    axes.set_aspect("equal")
+    with replacing(path) as file:
+        figure.savefig(file, format=path.suffix[1:] or "png", dpi=120, bbox_inches="tight")

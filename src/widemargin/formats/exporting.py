@@ -1,0 +1,33 @@
+"""Export of a model to a format that other programs run."""
+
+from importlib import import_module
+from pathlib import Path
+
+from ..model import Model
+from .atomic import FilePath
+
+_WRITERS = {
+    ".c": ("c_source", "write_c"),
+    ".onnx": ("onnx_model", "write_onnx"),
+    ".libsvm": ("libsvm_model", "write_libsvm_model"),
+}
+
+
+def export(model: Model, path: FilePath) -> None:
+    """Write `model` as C99 (.c), ONNX (.onnx) or a LIBSVM model (.libsvm), by the path's ending.
+
+    The export gives the model's own labels, or a ValueError says why it cannot. An existing file
+    is replaced atomically.
+    """
+    if not isinstance(model, Model):
+        raise TypeError(
+            f"export takes a widemargin Model, not {type(model).__name__}. "
+            "A fitted estimator keeps one in model_."
+        )
+    ending = Path(path).suffix.lower()
+    if ending not in _WRITERS:
+        raise ValueError(
+            f"{path}: the ending chooses the format, and must be one of {', '.join(_WRITERS)}."
+        )
+    module, function = _WRITERS[ending]
+    getattr(import_module(f".{module}", __package__), function)(model, path)
