@@ -30,7 +30,9 @@ def build(model: wm.Model, queries: Any, folder: Path, compiler: list[str]) -> N
     rows = queries.toarray() if sparse.issparse(queries) else queries
     np.asarray(rows, np.float64).tofile(folder / "queries")
     sources = [str(DRIVER.resolve()), "model.c"]
-    subprocess.run([*compiler, "-I.", *sources, "-lsvm", "-lm", "-o", "run"], cwd=folder, check=True)
+    subprocess.run(
+        [*compiler, "-I.", *sources, "-lsvm", "-lm", "-o", "run"], cwd=folder, check=True
+    )
 
 
 def run(model: wm.Model, queries: Any, folder: Path) -> tuple[float, float]:

@@ -198,7 +198,17 @@ def test_wide_sparse_model_stays_small(exported, kernel):
     assert_same(export, model, X[:3])
 
 
-AWKWARD = ["*/ x /*", '"); exit(1); //', "a\\", "??/", "line\nbreak", "é中1", "=SUM(A1)", "${name}", ""]
+AWKWARD = [
+    "*/ x /*",
+    '"); exit(1); //',
+    "a\\",
+    "??/",
+    "line\nbreak",
+    "é中1",
+    "=SUM(A1)",
+    "${name}",
+    "",
+]
 
 
 def test_prepared_model_takes_and_lists_the_encoded_columns(exported):

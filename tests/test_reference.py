@@ -2,10 +2,10 @@
 
 import numpy as np
 import pytest
-from quadratic import dual_optimum
 from sklearn.metrics.pairwise import pairwise_kernels
 
 import widemargin as wm
+from quadratic import dual_optimum
 from widemargin import reference
 
 KERNELS = {

@@ -4,7 +4,6 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from quadratic import dual_optimum
 from scipy import sparse
 from scipy.spatial.distance import cdist
 from sklearn.pipeline import make_pipeline
@@ -12,6 +11,7 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
 
 import widemargin as wm
+from quadratic import dual_optimum
 from widemargin import textbook
 from widemargin.textbook import (
     chequerboard,

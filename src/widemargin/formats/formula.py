@@ -148,7 +148,9 @@ def _expansion(model: Model, kernel: Kernel, vectors: Matrix, skip_zeros: bool) 
         dense, entries = -2 * dense, -2 * entries
     else:
         shared = ((mean_of(others) * scale_of(others)) ** 2).sum()
-        terms = shared - np.bincount(rows, entries * mean_of(columns) * scale_of(columns), n_vectors)
+        terms = shared - np.bincount(
+            rows, entries * mean_of(columns) * scale_of(columns), n_vectors
+        )
 
     starts = np.searchsorted(rows, np.arange(n_vectors + 1))
     one_group = len(model.intercept) == 1 or model.n_support is None
@@ -199,7 +201,9 @@ def _check_noise(model: Model, expansion: Expansion) -> None:
     if model.task == "outliers":
         return  # Its coefficients have one sign.
     sparse, kernel = expansion.sparse, expansion.kernel
-    entries = sparse.data * (1 if model.scaling is None else model.scaling.deviation[sparse.indices])
+    entries = sparse.data * (
+        1 if model.scaling is None else model.scaling.deviation[sparse.indices]
+    )
     squares = np.einsum("ij,ij->i", expansion.dense, expansion.dense)
     squares += np.bincount(sparse.entry_rows(), entries**2, len(squares))
     if kernel.name == "poly":

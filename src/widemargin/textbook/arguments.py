@@ -54,7 +54,10 @@ def signed_labels(labels: Any, name: str, n_rows: int) -> Array:
 
 
 def positive_number(value: Any, name: str) -> float:
-    number = float(np.asarray(value).item())
+    try:
+        number = float(value.item() if isinstance(value, np.ndarray) else value)
+    except (TypeError, ValueError):
+        raise TypeError(f"{name} must be a single number, not {value!r}.") from None
     if not number > 0:
         raise ValueError(f"{name} must be above 0, not {value!r}.")
     return number

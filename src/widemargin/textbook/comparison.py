@@ -98,7 +98,8 @@ def compare(
     A job that takes under `patience` seconds gets the best of three runs. Raises ArithmeticError
     if a result disagrees with that of pure Python.
     """
-    kinds = {"pure Python": PurePython, **others, "widemargin": Widemargin}
+    kinds: dict[str, type[Contender]] = {"pure Python": PurePython, **others}
+    kinds["widemargin"] = Widemargin
     contenders = {name: kind(data, knowns) for name, kind in kinds.items()}
     yield _line(f"{len(data):,} rows", [*contenders, "speed-up", "difference"])
     for title, (job, allowed) in JOBS.items():

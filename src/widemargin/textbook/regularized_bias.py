@@ -13,20 +13,21 @@ from ..prediction import kernel_matrix, kernel_sums
 from ..resources import available_memory
 from ..training import train
 from .arguments import dense_rows, flat_numbers, gaussian, positive_number, signed_labels
+from .gather import gather_support
 
 PairFunction = Callable[..., float]
 
 
 def kernelGauss(vectorI: Any, vectorJ: Any, sigma: float = 1.0) -> float:
     """exp(-|x - z|^2 / (2 sigma^2))."""
-    difference = np.subtract(vectorI, vectorJ, dtype=np.float64)
+    difference = np.subtract(*_pair(vectorI, vectorJ))
     return math.exp(-gaussian(sigma).gamma * np.vdot(difference, difference))
 
 
 def kernelLinear(vectorI: Any, vectorJ: Any, mean: Any) -> float:
     """(x - mean).(z - mean)."""
-    x, z = (np.subtract(vector, mean, dtype=np.float64) for vector in (vectorI, vectorJ))
-    return float(np.vdot(x, z))
+    x, z = _pair(vectorI, vectorJ)
+    return float(np.vdot(x - np.ravel(mean), z - np.ravel(mean)))
 
 
 def svmTrain(
@@ -88,12 +89,10 @@ def svmPredict(
 
     Its sign is the predicted label. A matrix of queries gives an array.
     """
-    rows = dense_rows(data, "data")
-    single = np.ndim(query) < 2
-    queries = dense_rows(np.reshape(query, (1, -1)) if single else query, "query", rows.shape[1])
-    coef = _dual_coef(signed_labels(knowns, "knowns", len(rows)), supports)
-    support = np.flatnonzero(coef != 0)
-    vectors, coef = rows.take(support, axis=0), coef.take(support)
+    vectors, coef, bias = _support_vectors(data, knowns, supports)
+    query = np.asanyarray(query)
+    single = query.ndim < 2
+    queries = dense_rows(query.reshape(1, -1) if single else query, "query", vectors.shape[1])
 
     compiled = _compiled(kernelFunc, kernelParams, vectors, queries)
     if compiled is None:
@@ -103,7 +102,7 @@ def svmPredict(
     else:
         kernel, (vectors, queries) = compiled
         sums = kernel_sums(vectors, coef, queries, kernel)
-    return float(sums[0] + coef.sum()) if single else sums + coef.sum()
+    return float(sums[0]) + bias if single else sums + bias
 
 
 def svmSeparation(knowns: Any, supports: Any, kernelArray: Any) -> float:
@@ -112,12 +111,28 @@ def svmSeparation(knowns: Any, supports: Any, kernelArray: Any) -> float:
     if matrix.shape[0] != matrix.shape[1]:
         raise ValueError(f"kernelArray must be square, as svmTrain returns it, not {matrix.shape}.")
     labels = signed_labels(knowns, "knowns", len(matrix))
-    values = np.einsum("j,ji->i", _dual_coef(labels, supports), matrix)
-    return 100 * np.count_nonzero(labels * values > 0) / len(labels)
+    coef = np.maximum(flat_numbers(supports, "supports", len(labels)), 0) * labels
+    values = np.einsum("j,ji->i", coef, matrix)
+    return 100 * int(np.count_nonzero(labels * values > 0)) / len(labels)
 
 
-def _dual_coef(labels: Array, supports: Any) -> Array:
-    return np.maximum(flat_numbers(supports, "supports", len(labels)), 0) * labels
+def _pair(vectorI: Any, vectorJ: Any) -> tuple[Array, Array]:
+    x, z = np.asarray(vectorI, np.float64).ravel(), np.asarray(vectorJ, np.float64).ravel()
+    if len(x) != len(z):
+        raise ValueError(
+            f"The vectors must be equally long, but hold {len(x)} and {len(z)} values."
+        )
+    return x, z
+
+
+def _support_vectors(data: Any, knowns: Any, supports: Any) -> tuple[Array, Array, float]:
+    try:
+        return gather_support(data, np.asarray(knowns, np.float64).squeeze(), supports)
+    except (TypeError, ValueError):
+        pass  # Either the arguments need converting, or the checks below will name their fault.
+    rows = dense_rows(data, "data")
+    labels = signed_labels(knowns, "knowns", len(rows))
+    return gather_support(rows, labels, flat_numbers(supports, "supports", len(rows)))
 
 
 def _compiled(

@@ -1,0 +1,3 @@
+from ..engine.csr import Array
+
+def gather_support(rows: Array, labels: Array, supports: Array) -> tuple[Array, Array, float]: ...
