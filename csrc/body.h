@@ -1,0 +1,20 @@
+/* The one body of the leaves. Their contracts are in leaves.h.
+ *
+ * Registers are spelled out by macros, because not every compiler unrolls a loop over them. */
+#define real PICK(float, double)
+#define NAME(name) PICK(name##_32, name##_64)
+#define LEAF static FEATURES
+#define WIDTH (8 * LANES)
+#define TIMES_2(M) M(0) M(1)
+#define TIMES_4(M) TIMES_2(M) M(2) M(3)
+#define TIMES_6(M) TIMES_4(M) M(4) M(5)
+#define TIMES_8(M) TIMES_6(M) M(6) M(7)
+
+#include "body_products.h"
+#include "body_maps.h"
+#include "body_smo.h"
+
+static const wm_leaves NAME(leaves) = {
+    LANES,      WIDTH,       NAME(dense_product), NAME(sparse_product), NAME(weigh), NAME(exp2),
+    NAME(tanh), NAME(power), NAME(step),          NAME(partner),        NAME(dot),   NAME(axpy),
+};

@@ -1,0 +1,83 @@
+/* The vector leaves: the few loops that need vector registers.
+ *
+ * A table holds them for one instruction set and one precision. Every `void *` points to values
+ * of that precision, at any alignment. No leaf allocates or keeps state, and outputs must not
+ * overlap inputs. Below, u is the unit roundoff: 2^-24 or 2^-53.
+ *
+ * A panel is a matrix of `width` columns. Products add their terms in order, one multiply-add
+ * each, so a result does not depend on its row's or its column's place.
+ */
+#ifndef WM_LEAVES_H
+#define WM_LEAVES_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+typedef struct {
+    double top;       /* the largest of `rise` */
+    double bottom;    /* the smallest of `fall` */
+    size_t top_index;
+} wm_extremes;
+
+typedef struct {
+    size_t lanes;
+    size_t width; /* 8 * lanes */
+
+    /* out[i][j] = start + sum_f rows[i][f] * panel[f][j], for i < n_rows, f < depth, j < width.
+     * start is row_start[i] + column_start[j], or out[i][j] itself if row_start is NULL. */
+    void (*dense_product)(const void *rows, size_t row_stride, size_t n_rows, size_t depth,
+                          const void *panel, size_t panel_stride, const void *row_start,
+                          const void *column_start, void *out, size_t out_stride);
+
+    /* The same for compressed rows: entry e of row i, for bounds[i] <= e < bounds[i + 1], adds
+     * values[e] * panel[slots[features[e]]][j]. Both strides are `width`. */
+    void (*sparse_product)(const void *values, const int32_t *features, const int64_t *bounds,
+                           size_t n_rows, const int32_t *slots, const void *panel,
+                           const void *row_start, const void *column_start, void *out);
+
+    /* sums[j] += sum_e coef[e] * tile[places[e]][j], for j < n_columns <= width. The inner sum
+     * starts at 0 and has the table's precision; `sums` is always float64. */
+    void (*weigh)(const void *coef, const int32_t *places, size_t n_terms, const void *tile,
+                  double *sums, size_t n_columns);
+
+    /* In place, for n a multiple of `width`. */
+    /* 2^x, with x clamped to [-64, 0] in float32 and [-300, 0] in float64. Relative error 6u. */
+    void (*exp2)(void *x, size_t n);
+    /* tanh x. Absolute error 8u. */
+    void (*tanh)(void *x, size_t n);
+    /* x^degree. Relative error degree * u. */
+    void (*power)(void *x, size_t n, unsigned degree);
+
+    /* One SMO step, for n a multiple of 2 * lanes, under 2^24: subtract step * (first - second)
+     * from `rise` and from `fall`, whose entries may be infinite, and find their extremes. */
+    void (*step)(void *rise, void *fall, const void *first, const void *second, double step,
+                 size_t n, wm_extremes *found);
+
+    /* The j that maximises max(top - fall[j], 0)^2 / max(own + diagonal[j] - 2 row[j], least). */
+    size_t (*partner)(const void *fall, const void *row, const void *diagonal, double top,
+                      double own, double least, size_t n);
+
+    /* For any n: sum_i x[i] * y[i], and y += factor * x. */
+    double (*dot)(const void *x, const void *y, size_t n);
+    void (*axpy)(double factor, const void *x, void *y, size_t n);
+} wm_leaves;
+
+typedef struct {
+    const char *name;
+    const wm_leaves *float32;
+    const wm_leaves *float64;
+} wm_target;
+
+/* Fill `targets` with those that this CPU and its OS can run, best first. Returns how many. */
+#define WM_MAX_TARGETS 3
+size_t wm_supported_targets(const wm_target **targets);
+
+#if defined(__x86_64__) || (defined(_M_X64) && !defined(_M_ARM64EC))
+#define WM_X86 1
+#elif defined(__aarch64__) || defined(_M_ARM64)
+#define WM_ARM 1
+#endif
+
+extern const wm_target wm_scalar, wm_avx2, wm_avx512, wm_neon;
+
+#endif

@@ -1,0 +1,65 @@
+"""Keeps kernel rows that are dear to compute, for variables that move again."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from .csr import Array
+from .grams import FeatureGram, Gram, slabs
+from .stored import Adding, Gathering
+from .team import Team
+from .tiles import Pack, Storing
+
+
+class CachedGram(Gram):
+    """`source` among the sorted `rows`, keeping up to `capacity` whole float32 kernel rows.
+
+    A row is kept when its variable first moves, since every other row must then learn of the
+    move sooner or later. Once the cache is full, further rows are computed afresh each time.
+    """
+
+    allows_float32 = True
+
+    def __init__(self, source: FeatureGram, rows: Array, capacity: int) -> None:
+        self.source, self.rows = source, rows
+        self.value_cost = source.value_cost
+        self.matrix = np.empty((min(capacity, len(rows)), len(rows)), np.float32)
+        self.n_kept = 0
+        self.slots = np.full(len(rows), -1, np.intp)
+        self.columns = np.empty(source.rows.n_rows, np.intp)
+        self.columns[rows] = np.arange(len(rows))
+
+    def block(self, rows: Array, out: Array, team: Team) -> int:
+        columns = self.columns[rows]
+        slots = self.slots[columns]
+        kept, missing = np.flatnonzero(slots >= 0), np.flatnonzero(slots < 0)
+        if out.dtype == np.float64 or len(missing) * 2 > len(rows):
+            return self.source.block(rows, out, team)
+        team.run(Gathering(self.matrix, slots[kept], columns, out, kept))
+        self._compute(rows[missing], rows, out, missing, team)
+        return len(missing) * len(rows)
+
+    def sums(
+        self, rows: Array, coef: Array, targets: Array, precise: bool, team: Team
+    ) -> tuple[Array, int]:
+        if precise:
+            return self.source.sums(rows, coef, targets, precise, team)
+        columns = self.columns[rows]
+        new = columns[self.slots[columns] < 0][: len(self.matrix) - self.n_kept]
+        self.slots[new] = places = np.arange(self.n_kept, self.n_kept + len(new))
+        self.n_kept += len(new)
+        self._compute(self.rows[new], self.rows, self.matrix, places, team)
+
+        slots = self.slots[columns]
+        kept, missing = slots >= 0, slots < 0
+        out = np.zeros((2, len(targets)))
+        weighted = self.source.weigh(rows, coef, False)
+        team.run(Adding(self.matrix, slots[kept], weighted[:, kept], self.columns[targets], out))
+        self.source.add_sums(rows[missing], weighted[:, missing], targets, False, out, team)
+        computed = len(new) * len(self.rows) + int(missing.sum()) * len(targets)
+        return self.source.bound(out, weighted, targets, False), computed
+
+    def _compute(self, rows: Array, columns: Array, out: Array, places: Array, team: Team) -> None:
+        features = self.source.rows
+        for part in slabs(features, len(rows)):
+            team.run(Storing(Pack(features, rows[part], False), places[part], features, columns, out))

@@ -1,0 +1,94 @@
+"""The coordinates in which a built-in kernel is evaluated."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from .csr import Array, Csr, Matrix
+from .rows import Form, Rows
+from .scans import compress
+from .table import Table
+from .team import Team
+
+FORMS = {"rbf": Form.RBF, "linear": Form.LINEAR, "poly": Form.POLY, "sigmoid": Form.SIGMOID}
+_SAMPLE_ROWS = 127
+
+
+def survey_columns(matrix: Matrix, order: Array) -> tuple[Array, float]:
+    """Each column's median over a sample of the rows, and the entries a row has off it.
+
+    Centring on the median keeps offsets from eating the precision, and makes the most zeros.
+    """
+    sample = matrix[order[:: len(order) // _SAMPLE_ROWS + 1]]
+    centre = np.zeros(matrix.shape[1])
+    if not len(sample):
+        return centre, 0.0
+    columns: Array | slice = slice(None)
+    others = 0
+    if isinstance(sample, Csr):
+        counts = np.bincount(sample.indices, minlength=len(centre))
+        common = counts * 2 >= len(sample)
+        columns, kept = np.flatnonzero(common), common[sample.indices]
+        others = len(kept) - np.count_nonzero(kept)
+        dense = np.zeros((len(sample), len(columns)))
+        places = np.searchsorted(columns, sample.indices[kept])
+        dense[sample.entry_rows()[kept], places] = sample.data[kept]
+        sample = dense
+    medians = np.sort(sample, axis=0)[len(sample) // 2]
+    centre[columns] = medians
+    return centre, (others + np.count_nonzero(sample != medians)) / len(sample)
+
+
+class Frame:
+    """Turns rows into `Rows` for a kernel of (x - mean) / deviation, given typical rows.
+
+    With `floating`, the linear kernel is taken about the centre instead. That changes no
+    solution whose coefficients sum to zero, only its intercept.
+    """
+
+    def __init__(
+        self,
+        columns: tuple[Array, float],
+        name: str,
+        gamma: float = 1.0,
+        degree: int = 1,
+        coef0: float = 0.0,
+        mean: Array | float = 0.0,
+        deviation: Array | float = 1.0,
+        floating: bool = False,
+    ) -> None:
+        self.centre, length = columns
+        self.form, self.degree = FORMS[name], degree
+        if name == "linear":
+            gamma, coef0, self.degree = 1.0, 0.0, 1
+        elif name == "rbf":
+            gamma *= 2 / math.log(2)
+        width = len(self.centre)
+        # Walking nonzeros costs up to twice as much a term as the dense product.
+        self.sparse = length < 0.4 * width - 2
+        self.scale = np.full(width, math.sqrt(gamma)) / deviation
+        # (a + lift).(b + lift) + coef0 = a.b + (a.lift + constant) + (b.lift + constant)
+        self.lift, self.constant = None, 0.0
+        if name != "rbf":
+            self.lift = np.zeros(width) if floating else (self.centre - mean) * self.scale
+            self.constant = float(np.square(self.lift).sum() + coef0) / 2
+
+    def rows(self, matrix: Matrix, order: Array, team: Team) -> Rows:
+        """The rows `order`. A dense matrix that stays dense is not copied."""
+        if self.sparse:
+            matrix = compress(Table(matrix), order, self.centre, self.scale, team)
+        elif isinstance(matrix, Csr):
+            matrix = matrix.toarray()
+        return Rows(
+            Table(matrix),
+            order,
+            self.centre,
+            self.scale,
+            self.form,
+            self.degree,
+            self.lift,
+            self.constant,
+            team,
+        )

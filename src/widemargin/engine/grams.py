@@ -1,0 +1,193 @@
+"""Where the solver's kernel values come from."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
+from functools import cached_property
+
+import numpy as np
+
+from .csr import Array
+from .rounding import ROUNDOFF, Rounding
+from .rows import Form, Rows
+from .stored import Adding, Gathering
+from .team import Team
+from .tiles import REMOTE_SIZE, Pack, Storing, Summing, Terms, value_cost
+
+_PACK_ENTRIES = 2**19
+_CALLED_VALUES = 2**21
+_SUM_AND_MAGNITUDE = np.array([[0, 1]], np.intp)
+
+
+class Gram(ABC):
+    """The kernel matrix of some rows, which need never exist whole."""
+
+    allows_float32 = False
+    value_cost = 2.0
+    """Roughly the cycles that one value takes."""
+
+    @abstractmethod
+    def block(self, rows: Array, out: Array, team: Team) -> int:
+        """Write K[rows][:, rows] into the corner of `out`. Returns the values computed."""
+
+    @abstractmethod
+    def sums(
+        self, rows: Array, coef: Array, targets: Array, precise: bool, team: Team
+    ) -> tuple[Array, int]:
+        """coef @ K[rows][:, targets] above a bound on its error, and the values computed."""
+
+
+def slabs(rows: Rows, count: int) -> Iterator[slice]:
+    """Runs of rows whose packs are small enough to stay in cache."""
+    most = max(192, min(8192, int(_PACK_ENTRIES / (rows.mean_length + 1))))
+    size = -(-count // -(-count // most)) if count else 1
+    return (slice(start, start + size) for start in range(0, count, size))
+
+
+def store(rows: Rows, index: Array, others: Rows, columns: Array, out: Array, team: Team) -> None:
+    """out[i, j] = k(row index[i], other row columns[j])."""
+    for part in slabs(rows, len(index)):
+        pack = Pack(rows, index[part], out.dtype == np.float64)
+        team.run(Storing(pack, np.arange(pack.n_rows), others, columns, out[part]))
+
+
+class FeatureGram(Gram):
+    """A built-in kernel, computed afresh each time."""
+
+    def __init__(self, rows: Rows) -> None:
+        self.rows = rows
+        self.value_cost = value_cost(rows, False)
+        self._roundings: dict[bool, Rounding] = {}
+
+    @cached_property
+    def allows_float32(self) -> bool:  # type: ignore[override]
+        sizes, typical = self.rows.sizes, self.rounding(False).typical
+        if self.rows.form == Form.POLY:
+            return typical > 1e-9 and typical * float(self.rounding(False).factor.max()) < 1e15
+        return 1e-3 < typical < REMOTE_SIZE[False] / 8 and float(sizes.max()) < 1e30
+
+    def rounding(self, precise: bool) -> Rounding:
+        if precise not in self._roundings:
+            self._roundings[precise] = Rounding(self.rows, precise)
+        return self._roundings[precise]
+
+    def block(self, rows: Array, out: Array, team: Team) -> int:
+        precise = out.dtype == np.float64
+        if value_cost(self.rows, precise) < 3:  # cheaper than transposing
+            store(self.rows, rows, self.rows, rows, out, team)
+            return len(rows) ** 2
+        places = np.arange(len(rows))
+        for part in slabs(self.rows, len(rows)):
+            pack = Pack(self.rows, rows[part], precise)
+            team.run(Storing(pack, places[part], self.rows, rows[: part.stop], out, part.start))
+        return len(rows) ** 2 // 2
+
+    def sums(
+        self, rows: Array, coef: Array, targets: Array, precise: bool, team: Team
+    ) -> tuple[Array, int]:
+        out = np.zeros((2, len(targets)))
+        weighted = self.weigh(rows, coef, precise)
+        self.add_sums(rows, weighted, targets, precise, out, team)
+        return self.bound(out, weighted, targets, precise), len(rows) * len(targets)
+
+    def weigh(self, rows: Array, coef: Array, precise: bool) -> Array:
+        """The coefficients, above the weights of their errors."""
+        return np.array([coef, np.abs(coef) * self.rounding(precise).noise[rows]])
+
+    def add_sums(
+        self, rows: Array, weighted: Array, targets: Array, precise: bool, out: Array, team: Team
+    ) -> None:
+        n_sums = 2 if self.rows.form == Form.RBF else 1
+        for part in slabs(self.rows, len(rows)):
+            pack = Pack(self.rows, rows[part], precise)
+            whole = np.array([0, pack.n_rows], np.intp)
+            terms = Terms(weighted[:n_sums, part], whole, _SUM_AND_MAGNITUDE, 2, precise)
+            team.run(Summing(pack, terms, self.rows, targets, out))
+
+    def bound(self, out: Array, weighted: Array, targets: Array, precise: bool) -> Array:
+        """Turn the weighted magnitudes in out[1] into error bounds."""
+        rounding = self.rounding(precise)
+        magnitudes = out[1] + rounding.floor(weighted[0]) if rounding.relative else weighted[1].sum()
+        out[1] = rounding.factor[targets] * magnitudes
+        return out
+
+
+class LinearGram(FeatureGram):
+    """The linear kernel. Sums go through the weight vector, at a cost linear in the rows."""
+
+    allows_float32 = False
+
+    def sums(
+        self, rows: Array, coef: Array, targets: Array, precise: bool, team: Team
+    ) -> tuple[Array, int]:
+        out, offsets = np.empty((2, len(targets))), self.rows.offsets
+        out[0] = self.rows.project(targets, self.rows.combine(rows, coef)[None], team)[0]
+        out[0] += (coef * offsets[rows]).sum() + coef.sum() * offsets[targets]
+        return self.bound(out, self.weigh(rows, coef, True), targets, True), 0
+
+
+class StoredGram(Gram):
+    """Float64 values in `matrix`, where row i of the problem is its row and column `order[i]`."""
+
+    def __init__(self, matrix: Array, order: Array) -> None:
+        self.matrix, self.order = matrix, order
+
+    def block(self, rows: Array, out: Array, team: Team) -> int:
+        stored = self.order[rows]
+        team.run(Gathering(self.matrix, stored, stored, out, np.arange(len(rows))))
+        return 0
+
+    def sums(
+        self, rows: Array, coef: Array, targets: Array, precise: bool, team: Team
+    ) -> tuple[Array, int]:
+        return _stored_sums(self.matrix, self.order[rows], coef, self.order[targets], team), 0
+
+
+class SharedGram(StoredGram):
+    """The whole of a built-in kernel's matrix, computed once for many problems."""
+
+    def __init__(self, source: FeatureGram, team: Team) -> None:
+        count = source.rows.n_rows
+        super().__init__(np.empty((count, count)), np.arange(count))
+        self.source = source
+        self.computed = source.block(self.order, self.matrix, team)
+
+    def sums(
+        self, rows: Array, coef: Array, targets: Array, precise: bool, team: Team
+    ) -> tuple[Array, int]:
+        out, weighted = np.zeros((2, len(targets))), self.source.weigh(rows, coef, True)
+        team.run(Adding(self.matrix, rows, weighted, targets, out))
+        return self.source.bound(out, weighted, targets, True), 0
+
+
+class CalledGram(Gram):
+    """Values from `function(rows, columns)`, which gives a C-ordered float64 block."""
+
+    value_cost = 50.0
+
+    def __init__(self, function: Callable[[Array, Array], Array]) -> None:
+        self.function = function
+
+    def block(self, rows: Array, out: Array, team: Team) -> int:
+        out[: len(rows), : len(rows)] = self.function(rows, rows)
+        return len(rows) ** 2
+
+    def sums(
+        self, rows: Array, coef: Array, targets: Array, precise: bool, team: Team
+    ) -> tuple[Array, int]:
+        out = np.zeros((2, len(targets)))
+        step = max(1, _CALLED_VALUES // len(targets))
+        for start in range(0, len(rows), step):
+            part = slice(start, start + step)
+            values = self.function(rows[part], targets)
+            everything = np.arange(len(values)), np.arange(len(targets))
+            out += _stored_sums(values, everything[0], coef[part], everything[1], team)
+        return out, len(rows) * len(targets)
+
+
+def _stored_sums(matrix: Array, rows: Array, coef: Array, columns: Array, team: Team) -> Array:
+    out = np.zeros((2, len(columns)))
+    weighted = np.array([coef, np.abs(coef) * (64 * ROUNDOFF[True])])
+    team.run(Adding(matrix, rows, weighted, columns, out))
+    return out

@@ -1,0 +1,27 @@
+from cpython.pythread cimport PyThread_type_lock
+
+
+cdef enum:
+    # Costs are rough counts of CPU cycles. They come from sizes, never from the clock.
+    POLL_COST = 10_000_000
+
+
+cdef class Stop:
+    cdef bint raised
+    cdef int poll(self) except -1 nogil
+
+
+cdef class Job:
+    cdef readonly Py_ssize_t n_tasks
+    cdef readonly double cost
+    cdef Py_ssize_t n_items, items_per_task, next_task
+    cdef size_t scratch_bytes
+    cdef PyThread_type_lock lock
+
+    cdef void divide(self, Py_ssize_t n_items, double item_cost, Py_ssize_t multiple) noexcept
+    cdef void prepare(self, char* scratch) noexcept nogil
+    cdef void run(self, Py_ssize_t start, Py_ssize_t stop, char* scratch) noexcept nogil
+
+
+cdef void* allocate(size_t n_bytes) except NULL nogil
+cdef void release(void* memory) noexcept nogil

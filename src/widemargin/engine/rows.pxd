@@ -1,0 +1,31 @@
+from libc.stdint cimport int32_t
+
+from .table cimport Table
+
+
+cpdef enum Form:
+    RBF
+    LINEAR
+    POLY
+    SIGMOID
+
+
+cdef class Rows:
+    cdef readonly Py_ssize_t n_rows, n_features
+    cdef readonly bint sparse
+    cdef readonly Form form
+    cdef readonly unsigned degree
+    cdef readonly double mean_length
+    cdef readonly object offsets, sizes, lengths
+    cdef Table table
+    cdef const Py_ssize_t[::1] order
+    cdef const double[::1] centre, scale
+    cdef double[::1] offset, size
+
+    cdef Py_ssize_t read(self, Py_ssize_t row, double* buffer, const double** values,
+                         const int32_t** features) noexcept nogil
+    cdef double exponent(self, Py_ssize_t row, Rows others, Py_ssize_t other,
+                         double* buffer) noexcept nogil
+    cdef double dot(self, Py_ssize_t row, const double* vector, double* buffer) noexcept nogil
+    cdef void add_to(self, Py_ssize_t row, double factor, double* vector,
+                     double* buffer) noexcept nogil

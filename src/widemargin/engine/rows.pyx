@@ -1,0 +1,150 @@
+"""Rows as the kernel sees them.
+
+Every built-in kernel is k(a, b) = form(a.b + offset_a + offset_b), on rows that are centred and
+scaled. For RBF the form is 2^t and the offset is -|a|^2 / 2. For the others the offset is
+a.lift + constant, which undoes the centring.
+"""
+
+from libc.math cimport fabs
+
+import numpy as np
+
+from .jobs cimport Job
+from .simd cimport leaves
+
+
+cdef class Rows:
+    """Either a dense table's rows `order`, less `centre`, times `scale`, which are worked out as
+    they are read; or a sparse table that holds such rows already.
+
+    `sizes` bound the terms of a kernel's argument: the sum of their magnitudes is at most
+    size_a + size_b. `lengths` count the terms that a row can add.
+    """
+
+    def __init__(self, Table table not None, order, centre, scale, Form form, unsigned degree,
+                 lift, double constant, team):
+        self.table, self.order, self.centre, self.scale = table, order, centre, scale
+        self.n_rows, self.n_features, self.sparse = len(order), table.n_features, table.sparse
+        self.form, self.degree = form, degree
+        self.offset = self.offsets = np.empty(self.n_rows)
+        self.size = self.sizes = np.empty(self.n_rows)
+        if self.sparse:
+            self.lengths = np.diff(table.indptr)
+            self.mean_length = table.n_entries / <double>max(self.n_rows, 1)
+        else:
+            self.lengths = self.mean_length = self.n_features
+        cdef Measuring job = Measuring()
+        job.rows, job.lift, job.constant = self, lift, constant
+        job.scratch_bytes = table.longest * sizeof(double)
+        job.divide(self.n_rows, 30 + 2 * self.mean_length, 1)
+        team.run(job)
+
+    cdef Py_ssize_t read(self, Py_ssize_t row, double* buffer, const double** values,
+                         const int32_t** features) noexcept nogil:
+        """As `Table.read`."""
+        if self.sparse:
+            return self.table.read(row, buffer, values, features)
+        cdef Py_ssize_t f, count = self.table.read(self.order[row], buffer, values, features)
+        cdef const double* raw = values[0]
+        cdef const double* centre = &self.centre[0]
+        cdef const double* scale = &self.scale[0]
+        for f in range(count):
+            buffer[f] = (raw[f] - centre[f]) * scale[f]
+        values[0] = buffer
+        return count
+
+    cdef double exponent(self, Py_ssize_t row, Rows others, Py_ssize_t other,
+                         double* buffer) noexcept nogil:
+        """-|a - b|^2 / 2 from differences, which do not cancel. `buffer` holds both rows."""
+        cdef const double* a
+        cdef const double* b
+        cdef const int32_t* a_features
+        cdef const int32_t* b_features
+        cdef Py_ssize_t n_a = self.read(row, buffer, &a, &a_features), i = 0, j = 0
+        cdef Py_ssize_t n_b = others.read(other, buffer + n_a, &b, &b_features)
+        cdef double total = 0, difference
+        while i < n_a or j < n_b:
+            if not self.sparse or (i < n_a and j < n_b and a_features[i] == b_features[j]):
+                difference, i, j = a[i] - b[j], i + 1, j + 1
+            elif j == n_b or (i < n_a and a_features[i] < b_features[j]):
+                difference, i = a[i], i + 1
+            else:
+                difference, j = b[j], j + 1
+            total += difference * difference
+        return -total / 2
+
+    cdef double dot(self, Py_ssize_t row, const double* vector, double* buffer) noexcept nogil:
+        cdef const double* values
+        cdef const int32_t* features
+        cdef Py_ssize_t e, count = self.read(row, buffer, &values, &features)
+        cdef double total = 0
+        if features == NULL:
+            return leaves(True).dot(values, vector, count)
+        for e in range(count):
+            total += values[e] * vector[features[e]]
+        return total
+
+    cdef void add_to(self, Py_ssize_t row, double factor, double* vector,
+                     double* buffer) noexcept nogil:
+        cdef const double* values
+        cdef const int32_t* features
+        cdef Py_ssize_t e, count = self.read(row, buffer, &values, &features)
+        if features == NULL:
+            leaves(True).axpy(factor, values, vector, count)
+        else:
+            for e in range(count):
+                vector[features[e]] += factor * values[e]
+
+    def combine(self, const Py_ssize_t[::1] rows, const double[::1] coef):
+        """The vector sum_i coef[i] * row rows[i]."""
+        result = np.zeros(self.n_features)
+        cdef double[::1] vector = result, buffer = np.empty(self.table.longest + 1)
+        cdef Py_ssize_t i
+        with nogil:
+            for i in range(rows.shape[0]):
+                self.add_to(rows[i], coef[i], &vector[0], &buffer[0])
+        return result
+
+    def project(self, rows, const double[:, ::1] vectors, team):
+        """out[v, i] = vectors[v] . row rows[i]."""
+        cdef Projecting job = Projecting()
+        job.rows, job.index, job.vectors = self, rows, vectors
+        job.out = out = np.empty((vectors.shape[0], len(rows)))
+        job.scratch_bytes = self.table.longest * sizeof(double)
+        job.divide(len(rows), (30 + 2 * self.mean_length) * vectors.shape[0], 1)
+        team.run(job)
+        return out
+
+
+cdef class Measuring(Job):
+    cdef Rows rows
+    cdef const double[::1] lift
+    cdef double constant
+
+    cdef void run(self, Py_ssize_t start, Py_ssize_t stop, char* scratch) noexcept nogil:
+        cdef const double* values
+        cdef const int32_t* features
+        cdef Py_ssize_t row, count
+        cdef double half_norm, offset
+        for row in range(start, stop):
+            count = self.rows.read(row, <double*>scratch, &values, &features)
+            half_norm = leaves(True).dot(values, values, count) / 2
+            if self.rows.form == RBF:
+                offset = -half_norm
+            else:
+                offset = self.constant + self.rows.dot(row, &self.lift[0], <double*>scratch)
+            self.rows.offset[row] = offset
+            self.rows.size[row] = half_norm + fabs(offset)
+
+
+cdef class Projecting(Job):
+    cdef Rows rows
+    cdef const Py_ssize_t[::1] index
+    cdef const double[:, ::1] vectors
+    cdef double[:, ::1] out
+
+    cdef void run(self, Py_ssize_t start, Py_ssize_t stop, char* scratch) noexcept nogil:
+        cdef Py_ssize_t i, v
+        for v in range(self.vectors.shape[0]):
+            for i in range(start, stop):
+                self.out[v, i] = self.rows.dot(self.index[i], &self.vectors[v, 0], <double*>scratch)

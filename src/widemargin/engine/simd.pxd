@@ -1,0 +1,32 @@
+from libc.stdint cimport int32_t, int64_t
+
+
+cdef extern from "leaves.h" nogil:
+    ctypedef struct wm_extremes:
+        double top
+        double bottom
+        size_t top_index
+
+    ctypedef struct wm_leaves:
+        size_t lanes
+        size_t width
+        void dense_product(const void*, size_t, size_t, size_t, const void*, size_t,
+                           const void*, const void*, void*, size_t)
+        void sparse_product(const void*, const int32_t*, const int64_t*, size_t, const int32_t*,
+                            const void*, const void*, const void*, void*)
+        void weigh(const void*, const int32_t*, size_t, const void*, double*, size_t)
+        void exp2(void*, size_t)
+        void tanh(void*, size_t)
+        void power(void*, size_t, unsigned)
+        void step(void*, void*, const void*, const void*, double, size_t, wm_extremes*)
+        size_t partner(const void*, const void*, const void*, double, double, double, size_t)
+        double dot(const void*, const void*, size_t)
+        void axpy(double, const void*, void*, size_t)
+
+
+# The chosen target's leaves, in float64 if `precise`.
+cdef const wm_leaves* leaves(bint precise) noexcept nogil
+
+
+cdef inline Py_ssize_t round_up(Py_ssize_t count, Py_ssize_t multiple) noexcept nogil:
+    return (count + multiple - 1) // multiple * multiple

@@ -1,0 +1,102 @@
+"""The threads of one call. None outlives it, so a later fork finds nothing running."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from .jobs import Job, Stop, Stopped
+
+if TYPE_CHECKING:
+    from concurrent.futures import ThreadPoolExecutor
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+# The work, in cycles, that pays for waking one more thread, and for starting the pool.
+_WAKE_COST = 250_000
+_START_COST = 3_000_000
+
+
+class Team:
+    """The calling thread and up to `threads - 1` others. Use it in a `with` block."""
+
+    def __init__(self, threads: int = 1, stop: Stop | None = None) -> None:
+        self.threads = threads
+        self.stop = stop or Stop()
+        self._pool: ThreadPoolExecutor | None = None
+        self._shareable_cost = 0.0
+
+    def __enter__(self) -> Team:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        if self._pool is not None:
+            self._pool.shutdown(cancel_futures=True)
+
+    def run(self, job: Job) -> None:
+        """Finish a compiled job, on as many threads as it is worth."""
+        threads = min(self.threads, job.n_tasks, int(job.cost / _WAKE_COST))
+        if threads > 1:
+            self._shareable_cost += job.cost
+        if threads > 1 and self._shareable_cost > _START_COST:
+            self._together(threads, job.work, self.stop)
+        else:
+            job.work(self.stop)
+
+    def map(
+        self, function: Callable[[Item, Team], Result], items: Sequence[Item], at_once: int
+    ) -> list[Result]:
+        """`function(item, team)` for each item, in order, with at most `at_once` under way.
+
+        Threads that are left over go to the items' own teams.
+        """
+        threads = min(self.threads, at_once, len(items))
+        if threads <= 1:
+            return [function(item, self) for item in items]
+        results: list[Any] = [None] * len(items)
+        turns = iter(range(len(items)))
+
+        def work() -> None:
+            with Team(self.threads // threads, self.stop) as team:
+                for turn in turns:
+                    self.stop.check()
+                    results[turn] = function(items[turn], team)
+
+        self._together(threads, work)
+        return results
+
+    def _together(self, threads: int, work: Callable[..., None], *arguments: object) -> None:
+        if self._pool is None:
+            from concurrent.futures import ThreadPoolExecutor
+
+            self._pool = ThreadPoolExecutor(self.threads - 1, "widemargin")
+        errors: list[BaseException] = []
+
+        def guarded() -> None:
+            try:
+                work(*arguments)
+            except BaseException as error:
+                errors.append(error)
+                self.stop.set()
+
+        try:
+            helpers = [self._pool.submit(guarded) for _ in range(threads - 1)]
+            guarded()
+            for helper in helpers:
+                # The timeout lets Windows deliver Ctrl-C.
+                while not (helper.cancel() or _ends_soon(helper)):
+                    pass
+        except BaseException:
+            self.stop.set()
+            raise
+        if errors:
+            raise next((error for error in errors if not isinstance(error, Stopped)), errors[0])
+
+
+def _ends_soon(helper: Any) -> bool:
+    try:
+        helper.result(0.05)
+    except TimeoutError:
+        return False
+    return True

@@ -1,0 +1,32 @@
+from libc.stdint cimport int32_t, int64_t
+
+from .rows cimport Rows
+
+
+cdef enum:
+    # The rows of a tile. Float32 sums run over no more terms than this.
+    TILE_ROWS = 48
+
+
+cdef class Pack:
+    cdef readonly Py_ssize_t n_rows
+    cdef readonly bint precise
+    cdef Rows rows
+    cdef const Py_ssize_t[::1] index
+    cdef Py_ssize_t n_entries
+    cdef bint any_remote
+    cdef void* values
+    cdef void* offsets
+    cdef int32_t* features
+    cdef int64_t* bounds
+
+
+cdef class Terms:
+    cdef readonly Py_ssize_t n_outputs
+    cdef Py_ssize_t n_tiles, n_terms
+    cdef Py_ssize_t* tile_starts
+    cdef Py_ssize_t* tile_groups
+    cdef Py_ssize_t* group_starts
+    cdef Py_ssize_t* group_outputs
+    cdef int32_t* places
+    cdef void* coef

@@ -1,0 +1,341 @@
+"""Kernel values, a tile at a time.
+
+The rows on one side are packed once. Each task transposes a few rows of the other side into a
+panel and sweeps the pack past it. A tile lives in the first-level cache, from its products to its
+kernel values to the sums that use them, so a sum stores no kernel value.
+"""
+
+from cython cimport floating
+from libc.string cimport memcpy, memset
+
+from .jobs cimport Job, allocate, release
+from .rows cimport POLY, RBF, SIGMOID
+from .simd cimport leaves, round_up, wm_leaves
+
+# An RBF exponent loses about size * u to cancellation. For rows larger than this, the few
+# exponents that matter are worked out again from differences.
+cdef double[2] REMOTE = [2.0**12, 2.0**20]
+cdef double[2] NEGLIGIBLE = [-64, -100]
+cdef double[2] ROUNDOFF = [2.0**-24, 2.0**-53]
+REMOTE_SIZE = tuple(REMOTE)
+TERMS_PER_SUM = TILE_ROWS
+
+
+cdef inline size_t item_size(bint precise) noexcept nogil:
+    return sizeof(double) if precise else sizeof(float)
+
+
+cpdef double value_cost(Rows rows, bint precise) noexcept:
+    """Roughly the cycles that one kernel value takes."""
+    return (12 + rows.mean_length * (1.5 if rows.sparse else 1)) / (8 if precise else 16)
+
+
+cdef class Pack:
+    """The rows `index`, side by side in one precision."""
+
+    def __init__(self, Rows rows not None, const Py_ssize_t[::1] index, bint precise):
+        self.rows, self.index, self.precise, self.n_rows = rows, index, precise, index.shape[0]
+        self.bounds = <int64_t*>allocate((self.n_rows + 1) * sizeof(int64_t))
+        self.bounds[0] = 0
+        cdef Py_ssize_t i, length = rows.n_features
+        for i in range(self.n_rows):
+            if rows.sparse:
+                length = rows.table.indptr[index[i] + 1] - rows.table.indptr[index[i]]
+            self.bounds[i + 1] = self.bounds[i] + length
+            self.any_remote |= rows.form == RBF and rows.size[index[i]] > REMOTE[precise]
+        self.n_entries = self.bounds[self.n_rows]
+        self.values = allocate(self.n_entries * item_size(precise))
+        self.offsets = allocate(self.n_rows * item_size(precise))
+        if rows.sparse:
+            self.features = <int32_t*>allocate(self.n_entries * sizeof(int32_t))
+        cdef double* buffer = <double*>allocate(rows.table.longest * sizeof(double))
+        if precise:
+            fill_pack(self, <double*>self.values, buffer)
+        else:
+            fill_pack(self, <float*>self.values, buffer)
+        release(buffer)
+
+    def __dealloc__(self):
+        release(self.values)
+        release(self.offsets)
+        release(self.features)
+        release(self.bounds)
+
+
+cdef void fill_pack(Pack pack, floating* packed, double* buffer) noexcept nogil:
+    cdef const double* values
+    cdef const int32_t* features
+    cdef Py_ssize_t i, e, count
+    for i in range(pack.n_rows):
+        count = pack.rows.read(pack.index[i], buffer, &values, &features)
+        for e in range(count):
+            packed[e] = <floating>values[e]
+        packed += count
+        if features != NULL:
+            memcpy(pack.features + pack.bounds[i], features, count * sizeof(int32_t))
+        (<floating*>pack.offsets)[i] = <floating>pack.rows.offset[pack.index[i]]
+
+
+cdef class Terms:
+    """The nonzero coefficients of sums over a pack, grouped by tile and by the sum they join.
+
+    The pack's rows `segments[s]:segments[s + 1]` join sum `outputs[s, r]` with `coef[r]`.
+    """
+
+    def __init__(self, const double[:, :] coef, const Py_ssize_t[::1] segments,
+                 const Py_ssize_t[:, ::1] outputs, Py_ssize_t n_outputs, bint precise):
+        cdef Py_ssize_t most_tiles = coef.shape[1] // TILE_ROWS + segments.shape[0]
+        cdef Py_ssize_t s, r, i, start, stop, n_groups = 0, n_terms = 0
+        for r in range(coef.shape[0]):
+            for i in range(coef.shape[1]):
+                n_terms += coef[r, i] != 0
+        cdef Py_ssize_t most_groups = min(most_tiles * coef.shape[0], n_terms)
+        self.n_outputs = n_outputs
+        self.tile_starts = <Py_ssize_t*>allocate((most_tiles + 1) * sizeof(Py_ssize_t))
+        self.tile_groups = <Py_ssize_t*>allocate((most_tiles + 1) * sizeof(Py_ssize_t))
+        self.group_starts = <Py_ssize_t*>allocate((most_groups + 1) * sizeof(Py_ssize_t))
+        self.group_outputs = <Py_ssize_t*>allocate(most_groups * sizeof(Py_ssize_t))
+        self.places = <int32_t*>allocate(n_terms * sizeof(int32_t))
+        self.coef = allocate(n_terms * item_size(precise))
+        self.tile_starts[0] = self.tile_groups[0] = self.group_starts[0] = stop = 0
+        for s in range(segments.shape[0] - 1):
+            while stop < segments[s + 1]:
+                start, stop = stop, min(stop + TILE_ROWS, segments[s + 1])
+                for r in range(coef.shape[0]):
+                    for i in range(start, stop):
+                        if coef[r, i] != 0:
+                            if precise:
+                                (<double*>self.coef)[self.n_terms] = coef[r, i]
+                            else:
+                                (<float*>self.coef)[self.n_terms] = <float>coef[r, i]
+                            self.places[self.n_terms] = i - start
+                            self.n_terms += 1
+                    if self.n_terms > self.group_starts[n_groups]:
+                        self.group_outputs[n_groups] = outputs[s, r]
+                        n_groups += 1
+                        self.group_starts[n_groups] = self.n_terms
+                self.n_tiles += 1
+                self.tile_starts[self.n_tiles], self.tile_groups[self.n_tiles] = stop, n_groups
+
+    def __dealloc__(self):
+        release(self.tile_starts)
+        release(self.tile_groups)
+        release(self.group_starts)
+        release(self.group_outputs)
+        release(self.places)
+        release(self.coef)
+
+
+cdef struct Panel:
+    # Up to `width` rows, transposed. Of sparse rows it holds a line only for each feature that
+    # they use: `slots` gives it, and gives line 0, all zeros, for the rest.
+    void* lines
+    void* offsets
+    void* tile
+    int32_t* slots
+    int32_t* used
+    double* buffer
+    Py_ssize_t n_used, start, count
+
+
+cdef class Sweep(Job):
+    """A job over the tiles of a pack against the rows `index` of `others`."""
+
+    cdef Pack pack
+    cdef Rows others
+    cdef const Py_ssize_t[::1] index
+    cdef const wm_leaves* leaves
+    cdef Py_ssize_t width, n_lines, n_slots, line_bytes
+
+    cdef void cover(self, Pack pack, Rows others, const Py_ssize_t[::1] index,
+                    double row_cost) noexcept:
+        self.pack, self.others, self.index = pack, others, index
+        self.leaves = leaves(pack.precise)
+        self.width = self.leaves.width
+        self.line_bytes = round_up(self.width * item_size(pack.precise), 8)
+        self.n_lines = others.n_features
+        if others.sparse:
+            self.n_slots = round_up(others.n_features, 2)
+            self.n_lines = 2 + round_up(min(self.n_slots, self.width * others.table.longest), 2)
+        self.scratch_bytes = (
+            (TILE_ROWS + 1 + self.n_lines) * self.line_bytes
+            + (pack.rows.table.longest + others.table.longest) * sizeof(double)
+            + (self.n_slots + self.n_lines) * sizeof(int32_t)
+        )
+        self.divide(index.shape[0], row_cost + 30 + 3 * others.mean_length, self.width)
+
+    cdef Panel panel_in(self, char* scratch) noexcept nogil:
+        cdef Panel panel
+        panel.tile = scratch
+        panel.offsets = scratch + TILE_ROWS * self.line_bytes
+        panel.lines = scratch + (TILE_ROWS + 1) * self.line_bytes
+        panel.buffer = <double*>(<char*>panel.lines + self.n_lines * self.line_bytes)
+        panel.slots = <int32_t*>(
+            panel.buffer + self.pack.rows.table.longest + self.others.table.longest
+        )
+        panel.used = panel.slots + self.n_slots
+        panel.n_used = panel.start = panel.count = 0
+        return panel
+
+    cdef void prepare(self, char* scratch) noexcept nogil:
+        memset(self.panel_in(scratch).slots, 0, self.n_slots * sizeof(int32_t))
+
+    cdef void run(self, Py_ssize_t start, Py_ssize_t stop, char* scratch) noexcept nogil:
+        cdef Panel panel = self.panel_in(scratch)
+        cdef Py_ssize_t line
+        panel.start = start
+        while panel.start < stop:
+            panel.count = min(self.width, stop - panel.start)
+            if self.pack.precise:
+                fill_panel(self, &panel, <double*>panel.lines)
+            else:
+                fill_panel(self, &panel, <float*>panel.lines)
+            self.sweep(&panel)
+            for line in range(panel.n_used):
+                panel.slots[panel.used[line]] = 0
+            panel.start += self.width
+
+    cdef void sweep(self, Panel* panel) noexcept nogil:
+        pass
+
+    cdef void fill_tile(self, Panel* panel, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
+        cdef size_t item = item_size(self.pack.precise), n_rows = stop - start
+        cdef size_t depth = self.others.n_features
+        cdef const char* offsets = <char*>self.pack.offsets + start * item
+        if self.others.sparse:
+            self.leaves.sparse_product(
+                self.pack.values, self.pack.features, self.pack.bounds + start, n_rows,
+                panel.slots, panel.lines, offsets, panel.offsets, panel.tile)
+        else:
+            self.leaves.dense_product(
+                <char*>self.pack.values + start * depth * item, depth, n_rows, depth,
+                panel.lines, self.width, offsets, panel.offsets, panel.tile, self.width)
+        if self.pack.any_remote and self.pack.precise:
+            redo_remote(self, panel, start, stop, <double*>panel.tile)
+        elif self.pack.any_remote:
+            redo_remote(self, panel, start, stop, <float*>panel.tile)
+        if self.others.form == RBF:
+            self.leaves.exp2(panel.tile, n_rows * self.width)
+        elif self.others.form == POLY:
+            self.leaves.power(panel.tile, n_rows * self.width, self.others.degree)
+        elif self.others.form == SIGMOID:
+            self.leaves.tanh(panel.tile, n_rows * self.width)
+
+
+cdef void fill_panel(Sweep job, Panel* panel, floating* lines) noexcept nogil:
+    cdef Py_ssize_t j, e, count, row, slot, width = job.width
+    cdef const double* values
+    cdef const int32_t* features
+    memset(panel.offsets, 0, job.line_bytes)
+    if job.others.sparse:
+        memset(lines, 0, job.line_bytes)
+    elif panel.count < width:
+        memset(lines, 0, job.n_lines * job.line_bytes)
+    panel.n_used = 0
+    for j in range(panel.count):
+        row = job.index[panel.start + j]
+        (<floating*>panel.offsets)[j] = <floating>job.others.offset[row]
+        count = job.others.read(row, panel.buffer, &values, &features)
+        if features == NULL:
+            for e in range(count):
+                lines[e * width + j] = <floating>values[e]
+            continue
+        for e in range(count):
+            slot = panel.slots[features[e]]
+            if slot == 0:
+                panel.used[panel.n_used] = features[e]
+                panel.n_used += 1
+                slot = panel.slots[features[e]] = panel.n_used
+                memset(lines + slot * width, 0, job.line_bytes)
+            lines[slot * width + j] = <floating>values[e]
+
+
+cdef void redo_remote(Sweep job, Panel* panel, Py_ssize_t start, Py_ssize_t stop,
+                      floating* tile) noexcept nogil:
+    cdef bint precise = floating is double
+    cdef double slack = (job.pack.rows.table.longest + 3) * ROUNDOFF[precise], size, least
+    cdef Py_ssize_t i, j, row
+    for i in range(start, stop):
+        row = job.pack.index[i]
+        size = job.pack.rows.size[row]
+        # A row over four times this size is far away, however its exponent was rounded.
+        least = NEGLIGIBLE[precise] - slack * 5 * size
+        for j in range(panel.count if size > REMOTE[precise] else 0):
+            if not tile[j] < least:
+                tile[j] = <floating>job.pack.rows.exponent(
+                    row, job.others, job.index[panel.start + j], panel.buffer)
+        tile += job.width
+
+
+cdef class Summing(Sweep):
+    """out[o, j] += the sum over `terms` that join o, of coef * k(packed row, row index[j])."""
+
+    cdef Terms terms
+    cdef double[:, :] out
+
+    def __init__(self, Pack pack not None, Terms terms not None, Rows others not None, index, out):
+        self.terms, self.out = terms, out
+        self.cover(pack, others, index,
+                   pack.n_rows * value_cost(pack.rows, pack.precise) + terms.n_terms / 8.0)
+
+    cdef void sweep(self, Panel* panel) noexcept nogil:
+        cdef Py_ssize_t tile, group, first
+        for tile in range(self.terms.n_tiles):
+            self.fill_tile(panel, self.terms.tile_starts[tile], self.terms.tile_starts[tile + 1])
+            for group in range(self.terms.tile_groups[tile], self.terms.tile_groups[tile + 1]):
+                first = self.terms.group_starts[group]
+                self.leaves.weigh(
+                    <char*>self.terms.coef + first * item_size(self.pack.precise),
+                    self.terms.places + first, self.terms.group_starts[group + 1] - first,
+                    panel.tile, &self.out[self.terms.group_outputs[group], panel.start],
+                    panel.count)
+
+
+cdef class Storing(Sweep):
+    """out[places[i], j] = k(packed row i, row index[j]), in the pack's precision.
+
+    Given `mirror_from`, the pack holds the rows `index[mirror_from:]`, at the same places, and
+    each value is computed once and stored on both sides of the diagonal.
+    """
+
+    cdef const Py_ssize_t[::1] places
+    cdef float[:, :] out32
+    cdef double[:, :] out64
+    cdef Py_ssize_t mirror_from
+
+    def __init__(self, Pack pack not None, places, Rows others not None, index, out,
+                 Py_ssize_t mirror_from=-1):
+        self.places, self.mirror_from = places, mirror_from
+        if pack.precise:
+            self.out64 = out
+        else:
+            self.out32 = out
+        self.cover(pack, others, index, pack.n_rows * (value_cost(pack.rows, pack.precise) + 0.5))
+
+    cdef void sweep(self, Panel* panel) noexcept nogil:
+        cdef Py_ssize_t start = 0, stop, last = self.pack.n_rows
+        if self.mirror_from >= 0:
+            start = max(0, panel.start - self.mirror_from)
+        while start < last:
+            stop = min(start + TILE_ROWS, last)
+            self.fill_tile(panel, start, stop)
+            if self.pack.precise:
+                store_tile(self, panel, start, stop, &self.out64[0, 0], self.out64.strides[0])
+            else:
+                store_tile(self, panel, start, stop, &self.out32[0, 0], self.out32.strides[0])
+            start = stop
+
+
+cdef void store_tile(Storing job, Panel* panel, Py_ssize_t start, Py_ssize_t stop, floating* out,
+                     Py_ssize_t stride_bytes) noexcept nogil:
+    cdef Py_ssize_t i, j, width = job.width, stride = stride_bytes // sizeof(floating)
+    cdef const floating* tile = <floating*>panel.tile
+    cdef floating* mirrored
+    for i in range(start, stop):
+        memcpy(out + job.places[i] * stride + panel.start, tile + (i - start) * width,
+               panel.count * sizeof(floating))
+    if job.mirror_from >= 0:
+        for j in range(panel.count):
+            mirrored = out + (panel.start + j) * stride + job.mirror_from
+            for i in range(start, stop):
+                mirrored[i] = tile[(i - start) * width + j]
