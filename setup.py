@@ -10,7 +10,8 @@ from setuptools import Extension, setup
 CHECKED = os.environ.get("WIDEMARGIN_BOUNDS_CHECKS") == "1"
 # Each file in csrc names its own instruction set, so no flag here depends on the CPU.
 # Contraction is off so that the code alone decides where a multiply and an add fuse.
-FLAGS = ["/O2"] if sys.platform == "win32" else ["-O3", "-g0", "-ffp-contract=off"]
+OPTIMISATION = ["-O1", "-g"] if CHECKED else ["-O3", "-g0"]
+FLAGS = ["/O2"] if sys.platform == "win32" else [*OPTIMISATION, "-ffp-contract=off"]
 
 
 def extension(source: Path) -> Extension:
@@ -37,5 +38,6 @@ setup(
             "wraparound": False,
             "cdivision": True,
         },
-    )
+    ),
+    options={"build_ext": {"parallel": True}},
 )

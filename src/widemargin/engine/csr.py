@@ -24,6 +24,14 @@ class Csr:
     indptr: Array
     shape: tuple[int, int]
 
+    @classmethod
+    def from_dense(cls, dense: Array) -> Csr:
+        rows, columns = np.nonzero(dense)
+        indptr = np.searchsorted(rows, np.arange(len(dense) + 1)).astype(np.int64)
+        return cls(
+            dense[rows, columns], columns.astype(np.int32), indptr, (len(dense), dense.shape[1])
+        )
+
     def __len__(self) -> int:
         return self.shape[0]
 

@@ -9,6 +9,7 @@ from functools import cached_property
 import numpy as np
 
 from .csr import Array
+from .problem import Problem
 from .rounding import ROUNDOFF, Rounding
 from .rows import Form, Rows
 from .stored import Adding, Gathering
@@ -36,6 +37,9 @@ class Gram(ABC):
         self, rows: Array, coef: Array, targets: Array, precise: bool, team: Team
     ) -> tuple[Array, int]:
         """coef @ K[rows][:, targets] above a bound on its error, and the values computed."""
+
+    def approach(self, problem: Problem, n_bytes: float, team: Team) -> None:  # noqa: B027
+        """Move the problem's start nearer its optimum, if this kernel has a quick way to."""
 
 
 def slabs(rows: Rows, count: int) -> Iterator[slice]:
@@ -102,29 +106,17 @@ class FeatureGram(Gram):
         for part in slabs(self.rows, len(rows)):
             pack = Pack(self.rows, rows[part], precise)
             whole = np.array([0, pack.n_rows], np.intp)
-            terms = Terms(weighted[:n_sums, part], whole, _SUM_AND_MAGNITUDE, 2, precise)
+            terms = Terms(weighted[:n_sums, part], whole, _SUM_AND_MAGNITUDE, precise)
             team.run(Summing(pack, terms, self.rows, targets, out))
 
     def bound(self, out: Array, weighted: Array, targets: Array, precise: bool) -> Array:
         """Turn the weighted magnitudes in out[1] into error bounds."""
         rounding = self.rounding(precise)
-        magnitudes = out[1] + rounding.floor(weighted[0]) if rounding.relative else weighted[1].sum()
+        magnitudes = (
+            out[1] + rounding.floor(weighted[0]) if rounding.relative else weighted[1].sum()
+        )
         out[1] = rounding.factor[targets] * magnitudes
         return out
-
-
-class LinearGram(FeatureGram):
-    """The linear kernel. Sums go through the weight vector, at a cost linear in the rows."""
-
-    allows_float32 = False
-
-    def sums(
-        self, rows: Array, coef: Array, targets: Array, precise: bool, team: Team
-    ) -> tuple[Array, int]:
-        out, offsets = np.empty((2, len(targets))), self.rows.offsets
-        out[0] = self.rows.project(targets, self.rows.combine(rows, coef)[None], team)[0]
-        out[0] += (coef * offsets[rows]).sum() + coef.sum() * offsets[targets]
-        return self.bound(out, self.weigh(rows, coef, True), targets, True), 0
 
 
 class StoredGram(Gram):

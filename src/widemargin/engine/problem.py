@@ -33,6 +33,8 @@ class Problem:
     least_margin: float = 0.0
     """If positive, `tol` is in units of the margin, which is half the distance from group 0's
     multiplier up to group 1's. A margin below this value has vanished."""
+    sums: Array | None = None
+    """K @ beta for each row at the start, above a bound on its error, if they are known."""
 
     def tolerance(self, top: Sequence[float], bottom: Sequence[float]) -> float:
         """The gap that counts as solved, given each group's extreme gradients."""
@@ -56,7 +58,7 @@ class Problem:
                 members = members[np.argsort(at_bound * 1 + (values == 0), kind="stable")]
                 limits = (hi if shortfall > 0 else lo)[members]
                 beta[members] = fill(beta[members], limits, shortfall)
-        current[:] = beta
+        current[:], self.sums = beta, None
 
 
 def fill(beta: Array, limits: Array, amount: float) -> Array:
@@ -83,8 +85,8 @@ class Solution:
     beta: Array
     coef: Array
     """Each row's coefficient: the sum of its variables."""
-    scores: Array
-    """K @ coef. Away from the margin it may carry the error of float32."""
+    sums: Array
+    """K @ coef, above a bound on its error, which away from the margin is that of float32."""
     levels: Sequence[float]
     """Each group's multiplier, or the regularised bias."""
     extremes: Extremes

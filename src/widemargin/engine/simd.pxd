@@ -10,18 +10,21 @@ cdef extern from "leaves.h" nogil:
     ctypedef struct wm_leaves:
         size_t lanes
         size_t width
-        void dense_product(const void*, size_t, size_t, size_t, const void*, size_t,
-                           const void*, const void*, void*, size_t)
-        void sparse_product(const void*, const int32_t*, const int64_t*, size_t, const int32_t*,
-                            const void*, const void*, const void*, void*)
-        void weigh(const void*, const int32_t*, size_t, const void*, double*, size_t)
-        void exp2(void*, size_t)
-        void tanh(void*, size_t)
-        void power(void*, size_t, unsigned)
-        void step(void*, void*, const void*, const void*, double, size_t, wm_extremes*)
-        size_t partner(const void*, const void*, const void*, double, double, double, size_t)
-        double dot(const void*, const void*, size_t)
-        void axpy(double, const void*, void*, size_t)
+        void (*dense_product)(const void*, size_t, size_t, size_t, const void*, size_t,
+                              const void*, const void*, void*, size_t) noexcept nogil
+        void (*sparse_product)(const void*, const int32_t*, const int64_t*, size_t, const int32_t*,
+                               const void*, const void*, const void*, void*) noexcept nogil
+        void (*weigh)(const void*, const int32_t*, size_t, const void*, double*,
+                      size_t) noexcept nogil
+        void (*exp2)(void*, size_t) noexcept nogil
+        void (*tanh)(void*, size_t) noexcept nogil
+        void (*power)(void*, size_t, unsigned) noexcept nogil
+        void (*step)(void*, void*, const void*, const void*, double, size_t,
+                     wm_extremes*) noexcept nogil
+        size_t (*partner)(const void*, const void*, const void*, double, double, double,
+                          size_t) noexcept nogil
+        double (*dot)(const void*, const void*, size_t) noexcept nogil
+        void (*axpy)(double, const void*, void*, size_t) noexcept nogil
 
 
 # The chosen target's leaves, in float64 if `precise`.

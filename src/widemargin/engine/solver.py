@@ -21,8 +21,10 @@ from .problem import Outcome, Problem, Solution
 from .smo import WorkingSet, block_shape
 from .team import Team
 
+
 def T(name, default):
     return float(os.environ.get("WM_" + name, default))
+
 
 WHOLE_SIZE = int(T("WHOLE", 400))
 """A problem with no more variables than this is one working set, in float64."""
@@ -67,14 +69,15 @@ class Solver:
         self.whole = variables.shape[1] <= WHOLE_SIZE
         self.precise = self.whole or not gram.allows_float32 or np.abs(variables[:2]).max() > 1e9
         level = float(variables[1].sum()) if problem.regularized else math.nan
-        sums = np.zeros((2, len(problem.rows)))
+        sums = np.zeros((2, len(problem.rows))) if problem.sums is None else problem.sums.copy()
         self.all = ActiveSet(problem.rows, variables, sums, problem.groups, problem.n_groups, level)
         self._shrunk: list[tuple[ActiveSet, Array]] = []
         self._memory = np.empty(0, np.uint8)
 
     def solve(self) -> Solution:
         everything = self.all
-        self._recompute(slice(None), self.precise)
+        if self.problem.sums is None:
+            self._recompute(slice(None), self.precise)
         best, futile, aim = math.inf, 0, _AIM
         while True:
             self._descend(everything, 0.0, aim)
@@ -100,7 +103,7 @@ class Solver:
         return Solution(
             everything.variables[1],
             everything.coefficients(),
-            everything.sums[0],
+            everything.sums,
             levels,
             everything.certain_extremes(),
             violation,
@@ -190,11 +193,15 @@ class Solver:
         n_bytes = shape[0] * shape[1] * dtype.itemsize
         if n_bytes + 64 > len(self._memory):
             self._memory = _NOTHING  # so that the old block is gone before the new one comes
-            self._memory = np.empty(int(min(2 * n_bytes, max(n_bytes, self.budget.n_bytes / 2))) + 64, np.uint8)
+            self._memory = np.empty(
+                int(min(2 * n_bytes, max(n_bytes, self.budget.n_bytes / 2))) + 64, np.uint8
+            )
             self._start = -self._memory.__array_interface__["data"][0] % 64
         return np.ndarray(shape, dtype, self._memory, self._start)
 
-    def _spread(self, active: ActiveSet, rows: Array, changes: Array, places: Array | slice) -> None:
+    def _spread(
+        self, active: ActiveSet, rows: Array, changes: Array, places: Array | slice
+    ) -> None:
         if len(rows):
             active.sums[:, places] += self._sums(rows, changes, active.rows[places], self.precise)
 

@@ -22,7 +22,6 @@ cdef class Pack:
 
 
 cdef class Terms:
-    cdef readonly Py_ssize_t n_outputs
     cdef Py_ssize_t n_tiles, n_terms
     cdef Py_ssize_t* tile_starts
     cdef Py_ssize_t* tile_groups

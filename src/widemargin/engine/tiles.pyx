@@ -83,14 +83,13 @@ cdef class Terms:
     """
 
     def __init__(self, const double[:, :] coef, const Py_ssize_t[::1] segments,
-                 const Py_ssize_t[:, ::1] outputs, Py_ssize_t n_outputs, bint precise):
+                 const Py_ssize_t[:, ::1] outputs, bint precise):
         cdef Py_ssize_t most_tiles = coef.shape[1] // TILE_ROWS + segments.shape[0]
         cdef Py_ssize_t s, r, i, start, stop, n_groups = 0, n_terms = 0
         for r in range(coef.shape[0]):
             for i in range(coef.shape[1]):
                 n_terms += coef[r, i] != 0
         cdef Py_ssize_t most_groups = min(most_tiles * coef.shape[0], n_terms)
-        self.n_outputs = n_outputs
         self.tile_starts = <Py_ssize_t*>allocate((most_tiles + 1) * sizeof(Py_ssize_t))
         self.tile_groups = <Py_ssize_t*>allocate((most_tiles + 1) * sizeof(Py_ssize_t))
         self.group_starts = <Py_ssize_t*>allocate((most_groups + 1) * sizeof(Py_ssize_t))

@@ -1,0 +1,73 @@
+"""Builds a Model from the machines of a fit."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from .fitting import Fitter
+from .formulations import Machine
+from .model import Model
+from .report import Report
+
+_PARAMS = ("task", "C", "nu", "epsilon", "degree", "coef0", "tol", "bias", "standardize")
+
+
+def assemble(fitter: Fitter, machines: list[Machine], seconds: float, **fields: Any) -> Model:
+    """`fields` are further fields of the Model."""
+    data, settings, kernel = fitter.data, fitter.settings, fitter.kernel
+    n_classes = len(data.class_weights)
+    rows = np.concatenate([machine.rows for machine in machines])
+    first, second = np.array(fitter.pairs).T
+    pair = np.repeat(np.arange(len(machines)), [len(machine.rows) for machine in machines])
+    # Against class `other`, the rows of class `own` use line other - (other > own).
+    in_first = rows < data.class_starts[first + 1][pair]
+    lines = np.where(in_first, np.maximum(second - 1, 0)[pair], first[pair])
+    used = np.zeros(len(data), bool)
+    used[rows] = True
+    merged = np.flatnonzero(used)
+    coef = np.zeros((max(n_classes - 1, 1), len(merged)))
+    coef[lines, (np.cumsum(used) - 1)[rows]] = np.concatenate([m.coef for m in machines])
+    units = np.empty((len(coef), n_classes))
+    units[second - 1, first] = units[first, second] = [machine.unit for machine in machines]
+    support, coef, codes = data.hand_back(merged, coef, units * data.class_weights)
+
+    params = {name: getattr(settings, name) for name in (*_PARAMS, "probability")}
+    params |= {"kernel": kernel.name, "gamma": kernel.gamma}
+    if data.classes is not None:
+        params["class_weight"] = data.class_weights.tolist()
+        fields |= {"classes": data.classes, "n_support": np.bincount(codes, minlength=n_classes)}
+    given = kernel.name == "precomputed"
+    return Model(
+        task=settings.task,
+        kernel=kernel,
+        n_features=data.matrix.shape[1],
+        vectors=np.empty((len(support), 0)) if given else data.vectors(support),
+        support=support,
+        dual_coef=coef,
+        intercept=np.array([machine.intercept for machine in machines]),
+        scaling=fitter.scaling,
+        params=params,
+        report=_report(fitter, machines, seconds),
+        **fields,
+    )
+
+
+def _report(fitter: Fitter, machines: list[Machine], seconds: float) -> Report:
+    short = [index for index, machine in enumerate(machines) if machine.reason]
+    reason = machines[short[0]].reason if short else ""
+    if short and fitter.data.classes is not None and len(machines) > 1:
+        first, second = fitter.data.classes[list(fitter.pairs[short[0]])].tolist()
+        others = f" and {len(short) - 1} more pairs" if len(short) > 1 else ""
+        reason += f" (Classes {first!r} against {second!r}{others}.)"
+    return Report(
+        objective=sum(machine.objective for machine in machines),
+        violation=max(machine.violation for machine in machines),
+        converged=not short,
+        seconds=seconds,
+        steps=tuple(machine.steps for machine in machines),
+        rounds=sum(machine.rounds for machine in machines),
+        kernel_values=fitter.shared_values + sum(machine.kernel_values for machine in machines),
+        reason=reason,
+    )

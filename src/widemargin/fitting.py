@@ -1,0 +1,190 @@
+"""Solves the problems of a training set: one, or one for each pair of classes."""
+
+from __future__ import annotations
+
+import math
+import os
+from dataclasses import dataclass
+
+import numpy as np
+
+from .engine.cache import CachedGram
+from .engine.csr import Array, Csr
+from .engine.grams import CalledGram, FeatureGram, Gram, SharedGram, StoredGram
+from .engine.linear import LinearGram
+from .engine.solver import WHOLE_SIZE, Budget, Solver
+from .engine.team import Team
+from .formulations import Formulation, Machine, require_feasible_nu
+from .geometry import Geometry, call_kernel
+from .kernels import Kernel
+from .progress import Meter
+from .resources import resolve_memory
+from .settings import Settings
+from .training_set import TrainingSet
+from .voting import class_pairs
+
+# Above this many cycles a value, reading a stored one is well worth the memory.
+_DEAR = float(os.environ.get("WM_DEAR", 6))
+_POLISHED_ROWS = 256
+
+
+@dataclass(eq=False)
+class Part:
+    """The merged rows of one problem, with their targets (+1 or -1 to classify) and weights."""
+
+    rows: Array
+    targets: Array
+    weights: Array
+
+
+class Fitter:
+    """A training set with its kernel, ready to solve any of its problems."""
+
+    def __init__(self, data: TrainingSet, settings: Settings, team: Team) -> None:
+        self.data, self.settings = data, settings
+        self.memory = resolve_memory(settings.memory)
+        self.pairs = [(0, 0)] if data.classes is None else class_pairs(len(data.classes))
+        self.weights = data.weights
+        if data.classes is not None:
+            self.weights = data.weights * np.repeat(data.class_weights, np.diff(data.class_starts))
+            if settings.nu is not None:
+                totals = np.add.reduceat(self.weights, data.class_starts[:-1])
+                require_feasible_nu(settings.nu, totals, data.classes)
+        self.scaling, self.spread, self.shared_values = None, 1.0, 0
+        self._lift: Array | None = None
+        if settings.kernel_name == "precomputed":
+            self.kernel, self.gram = Kernel("precomputed"), self._precomputed()
+            return
+        geometry = Geometry(data.matrix, data.order, settings.standardize)
+        self.kernel, self.scaling = geometry.fit(settings, data.weights, team)
+        self.gram = self._called() if self.kernel.function else self._built_in(geometry, team)
+
+    def part(self, index: int) -> Part:
+        """The problem of pair `index`. Of two classes the second is +1, and of more the first."""
+        data = self.data
+        if data.classes is None:
+            return Part(np.arange(len(data)), data.targets, self.weights)
+        first, second = self.pairs[index]
+        starts = data.class_starts
+        rows = np.arange(starts[first], starts[first + 1] + starts[second + 1] - starts[second])
+        split = starts[first + 1] - starts[first]
+        rows[split:] += starts[second] - starts[first + 1]
+        signs = np.full(len(rows), 1.0 if len(self.pairs) == 1 else -1.0)
+        signs[:split] *= -1
+        return Part(rows, signs, self.weights[rows])
+
+    def fit(self, starts: list[Array | None] | None, team: Team, meter: Meter) -> list[Machine]:
+        """A machine for each problem. `starts` may give each a coefficient for its every row."""
+        n_bytes = self._problem_bytes()
+
+        def fit_one(index: int, team: Team) -> Machine:
+            start = None if starts is None else starts[index]
+            return self.solve(self.part(index), start, n_bytes, team, meter, index)
+
+        at_once = int(self.memory // n_bytes) if len(self.data) > WHOLE_SIZE else 1
+        return team.map(fit_one, range(len(self.pairs)), 1 if self.kernel.function else at_once)
+
+    def solve(
+        self, part: Part, start: Array | None, n_bytes: float, team: Team, meter: Meter, index: int
+    ) -> Machine:
+        settings, gram = self.settings, self.gram
+        form = Formulation(settings, part.rows, part.targets, part.weights, self.spread)
+        if start is not None:
+            form.start_from(start)
+        if settings.max_iter < 0 and settings.max_rounds is None:
+            gram.approach(form.problem, n_bytes, team)
+        if self._caches(len(part.rows)):
+            assert isinstance(gram, FeatureGram)
+            capacity = int(0.75 * n_bytes / (4 * len(part.rows)))
+            gram = CachedGram(gram, part.rows, capacity)
+            n_bytes -= gram.matrix.nbytes
+        budget = Budget(
+            n_bytes,
+            settings.max_iter if settings.max_iter >= 0 else Budget.max_steps,
+            settings.max_rounds or Budget.max_rounds,
+            settings.relax,
+            len(self.data) <= _POLISHED_ROWS,
+        )
+        machine = form.machine(
+            Solver(form.problem, gram, budget, team, meter.watcher(index)).solve()
+        )
+        meter.finish(index, machine.violation)
+        if self._lift is not None:
+            assert isinstance(self.gram, LinearGram)
+            weights = self.gram.rows.combine(machine.rows, machine.coef)
+            machine.intercept -= float((weights * self._lift).sum())
+        return machine
+
+    def _largest_problem(self) -> int:
+        return sum(sorted(np.diff(self.data.class_starts).tolist())[-2:])
+
+    def _problem_bytes(self) -> float:
+        """The memory for each problem. It must not depend on the threads, or the bits would."""
+        if len(self.pairs) == 1:
+            return self.memory
+        return min(self.memory, max(self.memory / 16, 6.0 * self._largest_problem() ** 2))
+
+    def _caches(self, n_rows: int) -> bool:
+        gram = self.gram
+        return gram.value_cost > _DEAR and n_rows > WHOLE_SIZE and gram.allows_float32
+
+    def _built_in(self, geometry: Geometry, team: Team) -> Gram:
+        settings, linear = self.settings, self.kernel.name == "linear"
+        floating = linear and settings.bias == "free" and settings.task != "outliers"
+        frame = geometry.frame(self.kernel, self.scaling, floating)
+        rows = geometry.rows(frame, team)
+        if floating:
+            self._lift = geometry.frame(self.kernel, self.scaling).lift
+        gram = LinearGram(rows) if linear else FeatureGram(rows)
+        if settings.nu is not None:
+            typical = max(gram.rounding(True).typical, 1e-100)
+            self.spread = typical if self.kernel.name in ("linear", "poly") else min(typical, 1.0)
+        small = self._largest_problem() <= 2 * WHOLE_SIZE
+        n_bytes = 8 * len(self.data) ** 2
+        if not linear and small and gram.value_cost > _DEAR / 2 and n_bytes < 0.75 * self.memory:
+            shared = SharedGram(gram, team)
+            self.memory -= n_bytes
+            self.shared_values = shared.computed
+            return shared
+        return gram
+
+    def _precomputed(self) -> Gram:
+        matrix = self.data.matrix
+        if isinstance(matrix, Csr):
+            raise TypeError("Sparse precomputed kernels are not supported. Pass a dense array.")
+        if matrix.shape[0] != matrix.shape[1]:
+            raise ValueError(
+                f"Precomputed matrix must be a square matrix, but X has shape {matrix.shape}. "
+                "Pass the kernel of every training row with every other."
+            )
+        self._inspect(matrix)
+        rows_contiguous = matrix.T if matrix.flags.f_contiguous else np.ascontiguousarray(matrix)
+        return StoredGram(rows_contiguous, self.data.order)
+
+    def _called(self) -> Gram:
+        matrix, order = self.data.matrix, self.data.order
+
+        def block(rows: Array, columns: Array) -> Array:
+            return call_kernel(
+                self.kernel, self.scaling, matrix[order[rows]], matrix[order[columns]]
+            )
+
+        sample = np.arange(0, len(order), math.ceil(len(order) / WHOLE_SIZE))
+        self._inspect(values := block(sample, sample))
+        if len(sample) == len(order):
+            self.shared_values = values.size
+            return StoredGram(values, sample)
+        return CalledGram(block)
+
+    def _inspect(self, square: Array) -> None:
+        """Note the scale of a user's kernel values, and refuse them unless they are symmetric."""
+        size = max(float(square.max()), -float(square.min()))
+        self.spread = max(float(np.abs(square.diagonal() - square[0]).mean()), 1e-100)
+        for start in range(0, len(square), 128):
+            band = slice(start, start + 128)
+            skew = np.abs(square[band, start:] - square[start:, band].T)
+            if skew.max() > 1e-5 * size:
+                raise ValueError(
+                    f"The kernel is not symmetric: k(a, b) and k(b, a) differ by {skew.max():.3g}. "
+                    "Use (K + K.T) / 2."
+                )

@@ -1,0 +1,175 @@
+"""The five formulations as the engine's one problem, and their answers from its solution."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from .engine.csr import Array
+from .engine.problem import Outcome, Problem, Solution, fill
+from .settings import Settings
+
+# A nu margin this small, against the kernel's spread, is nothing.
+_VANISHED = 1e-9
+
+
+@dataclass(eq=False)
+class Machine:
+    """One decision function: sum_i coef[i] k(rows[i], x) + intercept."""
+
+    rows: Array
+    coef: Array
+    intercept: float
+    unit: float
+    """A coefficient's bound, for a weight of 1."""
+    scale: float
+    """What the problem's variables were multiplied by to give `coef`."""
+    objective: float
+    violation: float
+    steps: int
+    rounds: int
+    kernel_values: int
+    reason: str
+
+
+class Formulation:
+    """The problem of `rows`, given their targets (+1 or -1 to classify) and weights.
+
+    `spread` is a typical size of the kernel's variation.
+    """
+
+    def __init__(
+        self, settings: Settings, rows: Array, targets: Array, weights: Array, spread: float
+    ) -> None:
+        self.settings = settings
+        self._unit = settings.C
+        regularized = settings.bias == "regularized"
+        sides = 2 if settings.task == "regress" else 1
+        groups = np.zeros(len(rows) * sides, np.uint8)
+        self.problem = Problem(
+            rows, np.zeros((4, len(groups))), groups, settings.tol, 1, regularized
+        )
+        if settings.task == "outliers":
+            self._outliers(weights)
+        elif settings.task == "regress":
+            self._regression(targets, weights)
+        else:
+            self._classification(targets, weights, spread)
+
+    def _classification(self, signs: Array, weights: Array, spread: float) -> None:
+        problem, nu = self.problem, self.settings.nu
+        p, beta, lo, hi = problem.variables
+        if nu is not None:
+            self._unit = len(weights) / float(weights.sum())
+        bounds = signs * (self._unit * weights)
+        np.minimum(bounds, 0, out=lo)
+        np.maximum(bounds, 0, out=hi)
+        if nu is None:
+            p[:] = signs
+            return
+        problem.groups[:], problem.n_groups = signs < 0, 2
+        problem.least_margin = _VANISHED * spread * min(1.0, nu * len(weights))
+        for sign in (1, -1):
+            side = signs == sign
+            beta[side] = fill(beta[side], bounds[side], sign * nu * len(weights) / 2)
+
+    def _regression(self, targets: Array, weights: Array) -> None:
+        problem, settings = self.problem, self.settings
+        p, beta, lo, hi = problem.variables
+        epsilon = settings.epsilon if settings.nu is None else 0.0
+        p[::2], p[1::2] = targets - epsilon, targets + epsilon
+        hi[::2] = settings.C * weights
+        lo[1::2] = -hi[::2]
+        if settings.nu is not None:
+            # Equal and opposite halves meet both sums with no kernel work.
+            problem.groups[1::2], problem.n_groups = 1, 2
+            beta[::2] = fill(beta[::2], hi[::2], settings.nu * float(hi.sum()) / 2)
+            beta[1::2] = -beta[::2]
+
+    def _outliers(self, weights: Array) -> None:
+        assert self.settings.nu is not None
+        _, beta, _, hi = self.problem.variables
+        total = self.settings.nu * float(weights.sum())
+        self._unit = 1.0
+        hi[:] = weights
+        beta[:] = fill(beta, hi, total)
+        self.problem.tol *= min(1.0, total)
+
+    def start_from(self, coef: Array) -> None:
+        """Start near these coefficients, one a row, in the units of the problem's variables."""
+        if self.settings.task == "regress":
+            coef = np.repeat(coef, 2)  # each half is clipped to its own side
+        self.problem.start_from(coef)
+
+    def machine(self, solution: Solution) -> Machine:
+        settings, levels = self.settings, solution.levels
+        scale, intercept, reason = 1.0, sum(levels) / len(levels), _reason(solution, settings)
+        if settings.task == "outliers":
+            # Every row below its bound is on or inside the boundary, so must come out above 0.
+            top, bottom = solution.extremes[0]
+            intercept = max(intercept, top if math.isfinite(top) else 2 * intercept - bottom)
+            intercept += 1e-6 * self.problem.tol + 1e-13 * abs(intercept)
+        elif self.problem.least_margin:
+            margin = (levels[1] - levels[0]) / 2
+            if margin <= self.problem.least_margin:
+                reason = reason if solution.outcome in _CAPS else _NO_MARGIN
+            else:
+                scale = 1 / margin
+        if settings.C == math.inf and solution.outcome == Outcome.OUT_OF_PRECISION:
+            raise ValueError(
+                "With C=inf the rows must be fitted without error, and in float64 they are not "
+                "separable with this kernel. Use a finite C."
+            )
+        support = np.flatnonzero(solution.coef)
+        return Machine(
+            self.problem.rows[support],
+            solution.coef[support] * scale,
+            intercept * scale,
+            self._unit * scale,
+            scale,
+            solution.objective * scale * scale,
+            solution.violation * scale,
+            solution.steps,
+            solution.rounds,
+            solution.kernel_values,
+            reason,
+        )
+
+
+def require_feasible_nu(nu: float, totals: Array, classes: Any) -> None:
+    """Each class of a pair must carry nu / 2 of the pair's weight."""
+    light, heavy = totals.argmin(), totals.argmax()
+    most = 2 * totals[light] / (totals[light] + totals[heavy])
+    if nu > most * (1 + 1e-14):
+        labels = classes.tolist()
+        raise ValueError(
+            f"The specified nu is infeasible: classes {labels[light]!r} and {labels[heavy]!r} have "
+            f"weights {totals[light]:g} and {totals[heavy]:g}, so nu can be at most {most:.6g}, "
+            f"not {nu:g}. Lower nu, or use class_weight='balanced'."
+        )
+
+
+_CAPS = (Outcome.OUT_OF_STEPS, Outcome.OUT_OF_ROUNDS)
+_NO_MARGIN = (
+    "The margin vanishes at this nu: the classes overlap too much, so the decision values mean "
+    "little. Raise nu."
+)
+
+
+def _reason(solution: Solution, settings: Settings) -> str:
+    if solution.outcome == Outcome.SOLVED:
+        return ""
+    if solution.outcome in _CAPS:
+        cap = "max_iter" if solution.outcome == Outcome.OUT_OF_STEPS else "max_rounds"
+        return (
+            f"Solver terminated early ({cap}={getattr(settings, cap)}), before it reached "
+            f"tol={settings.tol:g}. Raise {cap}, or standardize the features."
+        )
+    knob = "raise nu" if settings.nu is not None and settings.task == "classify" else "lower C"
+    return (
+        f"float64 cannot resolve this problem to tol={settings.tol:g}: rounding in its kernel sums "
+        f"is as large as the violation that is left. Standardize the features, {knob}, or raise tol."
+    )

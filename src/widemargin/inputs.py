@@ -1,0 +1,210 @@
+"""Checks users' arrays, and converts them without changing them."""
+
+from __future__ import annotations
+
+import math
+import sys
+from typing import Any
+
+import numpy as np
+
+from .engine.csr import Array, Csr, Matrix
+from .extras import require
+from .limits import MAX_CLASSES, MAX_FEATURES
+
+
+def check_rows(X: Any, name: str = "X") -> Matrix:
+    """`X` as finite float32 or float64 rows, copied only if it must be."""
+    sparse = sys.modules.get("scipy.sparse")
+    if isinstance(X, Csr):
+        rows: Matrix = X
+    elif sparse is not None and sparse.issparse(X):
+        rows = _from_scipy(X, name)
+    else:
+        rows = _as_floats(X, name)
+        _check_shape(rows.shape, name)
+    _check_finite(rows, name)
+    return rows
+
+
+def check_queries(X: Any, n_features: int, feature_names: tuple[str, ...] | None) -> Matrix:
+    """As `check_rows`, for rows that must match those of a fit."""
+    names = None if feature_names is None else column_names(X)
+    if names is not None and names != feature_names:
+        assert feature_names is not None
+        if missing := [name for name in feature_names if name not in names]:
+            raise ValueError(f"X lacks the columns {missing[:5]}, which the model was trained on.")
+        raise ValueError(
+            "X must have the columns that the model was trained on, in the same order. "
+            "Select them with X[list(model.feature_names)]."
+        )
+    rows = check_rows(X)
+    if rows.shape[1] != n_features:
+        raise ValueError(
+            f"X has {rows.shape[1]} features, but the model is expecting {n_features} features "
+            "as input."
+        )
+    return rows
+
+
+def column_names(X: Any) -> tuple[str, ...] | None:
+    """A data frame's column names, if all are text."""
+    names = tuple(getattr(X, "columns", ()))
+    return names if names and all(isinstance(name, str) for name in names) else None
+
+
+def to_public(rows: Matrix) -> Any:
+    """An array as it is, and sparse rows as SciPy has them."""
+    if not isinstance(rows, Csr):
+        return rows
+    matrix = require("scipy.sparse", "sklearn").csr_matrix
+    return matrix((rows.data, rows.indices, rows.indptr), shape=rows.shape)
+
+
+def check_labels(y: Any, n_rows: int) -> tuple[Array, Array]:
+    """The sorted classes, and each row's place among them."""
+    labels = _as_column(y, n_rows, "y")
+    if labels.dtype.kind in "fcOMm":
+        missing = labels != labels if labels.dtype != object else [_absent(x) for x in labels]
+        if np.any(missing):
+            raise ValueError(
+                f"y contains NaN or a missing label at row {np.argmax(missing)} (counting from 0). "
+                "Drop the rows that have no label."
+            )
+    try:
+        classes, codes = np.unique(labels, return_inverse=True)
+    except TypeError as error:
+        raise ValueError(f"y mixes labels of different types ({error}). Use one type.") from None
+    if classes.dtype.kind in "fcO":
+        for label in classes.tolist():
+            if isinstance(label, complex) or (isinstance(label, float) and not label.is_integer()):
+                raise ValueError(
+                    f"Unknown label type: continuous. y contains {label}, which is no class. "
+                    'For regression, use task="regress" or SVR.'
+                )
+    if len(classes) > MAX_CLASSES:
+        raise ValueError(
+            f"y has {len(classes):,} classes, and the limit is {MAX_CLASSES:,}. "
+            'This looks like regression: use task="regress" or SVR.'
+        )
+    return classes, codes
+
+
+def check_targets(y: Any, n_rows: int) -> Array:
+    targets = _as_floats(_as_column(y, n_rows, "y"), "y").astype(np.float64, copy=False)
+    _check_finite(targets, "y")
+    return np.ascontiguousarray(targets)
+
+
+def check_weights(sample_weight: Any, n_rows: int) -> Array:
+    if sample_weight is None:
+        return np.ones(n_rows)
+    weights = _as_floats(sample_weight, "sample_weight").astype(np.float64)
+    if weights.ndim == 0:
+        weights = np.full(n_rows, weights)
+    if weights.shape != (n_rows,):
+        raise ValueError(
+            f"sample_weight has shape {weights.shape}, but X has {n_rows} rows. "
+            "Give one weight for each row."
+        )
+    bad = ~((weights >= 0) & (weights < math.inf))
+    if bad.any():
+        row = bad.argmax()
+        raise ValueError(
+            f"sample_weight is {_spell(weights[row])} at row {row} (counting from 0). "
+            "Weights must be finite and not negative."
+        )
+    if not weights.any():
+        raise ValueError("Every sample_weight is zero. At least one weight must be above zero.")
+    return weights
+
+
+def _as_floats(values: Any, name: str) -> Array:
+    try:
+        array = np.asarray(values)
+        if array.dtype.kind in "cMmV":
+            raise ValueError(f"Complex data not supported, nor dates or records: {array.dtype}")
+        if isinstance(values, np.ma.MaskedArray):
+            array = values.astype(np.float64).filled(np.nan)
+        # Float32 holds every value of the small types exactly.
+        narrow = array.dtype.kind in "biuf" and np.can_cast(array.dtype, np.float32)
+        array = array.astype(np.float32 if narrow else np.float64, copy=False)
+    except (ValueError, TypeError) as error:
+        raise type(error)(
+            f"{name} must hold real numbers, in rows of one length ({error}). "
+            "For a table with text or gaps, use prepare=True."
+        ) from None
+    return array if array.flags.aligned else array.copy()
+
+
+def _as_column(values: Any, n_rows: int, name: str) -> Array:
+    if values is None:
+        raise ValueError("This task requires y to be passed, but the target y is None.")
+    column = np.asarray(values)
+    if column.ndim == 2 and column.shape[1] == 1:
+        column = column[:, 0]
+    if column.ndim != 1:
+        raise ValueError(f"{name} should be a 1d array, but has shape {column.shape}.")
+    if len(column) != n_rows:
+        raise ValueError(f"X has {n_rows} rows but {name} has {len(column)}. They must match.")
+    return column
+
+
+def _from_scipy(X: Any, name: str) -> Csr:
+    _check_shape(X.shape, name)
+    # A new wrapper, because SciPy's checks note their findings on the matrix that they check.
+    source = X.tocsr()
+    matrix = type(source)((source.data, source.indices, source.indptr), shape=source.shape)
+    matrix.check_format()
+    if not matrix.has_canonical_format:
+        matrix = matrix.copy()
+        matrix.sum_duplicates()
+    return Csr(
+        np.ascontiguousarray(_as_floats(matrix.data, name)),
+        np.ascontiguousarray(matrix.indices, np.int32),
+        np.ascontiguousarray(matrix.indptr, np.int64),
+        (int(X.shape[0]), int(X.shape[1])),
+    )
+
+
+def _check_shape(shape: tuple[int, ...], name: str) -> None:
+    if len(shape) != 2:
+        raise ValueError(
+            f"Expected 2D array, but {name} has shape {shape}. Reshape your data: "
+            "reshape(1, -1) makes one row, and reshape(-1, 1) one feature."
+        )
+    if 0 in shape:
+        lacking = "sample(s)" if shape[0] == 0 else "feature(s)"
+        raise ValueError(
+            f"{name} has 0 {lacking} (shape={shape}) while a minimum of 1 is required."
+        )
+    if shape[1] > MAX_FEATURES:
+        raise ValueError(f"{name} has {shape[1]:,} features, and the limit is {MAX_FEATURES:,}.")
+
+
+def _check_finite(rows: Matrix, name: str) -> None:
+    values = rows.data if isinstance(rows, Csr) else rows
+    step = max(1, 2**17 * len(values) // max(values.size, 1))
+    for start in range(0, len(values), step):
+        finite = np.isfinite(values[start : start + step])
+        if finite.all():
+            continue
+        row, *feature = np.argwhere(~finite)[0].tolist()
+        row += start
+        value = values[(row, *feature)]
+        if isinstance(rows, Csr):
+            row, feature = np.searchsorted(rows.indptr, row, "right") - 1, [rows.indices[row]]
+        where = f"row {row}, feature {feature[0]}" if feature else f"row {row}"
+        raise ValueError(
+            f"{name} contains {_spell(value)} at {where} (counting from 0). "
+            "Impute the missing values or drop those rows."
+        )
+
+
+def _spell(value: float) -> str:
+    return "NaN" if math.isnan(value) else "infinity" if math.isinf(value) else f"{value:g}"
+
+
+def _absent(label: Any) -> bool:
+    # NaN differs from itself, and pandas.NA will not say.
+    return label is None or not isinstance(same := label == label, bool | np.bool_) or not same

@@ -1,0 +1,99 @@
+"""The settings of a fit, checked."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+
+from .kernels import KERNEL_NAMES
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings:
+    """The keywords of `train` that shape the problem and its solving."""
+
+    task: str = "classify"
+    kernel: str | Callable[[Any, Any], Any] = "rbf"
+    C: float = 1.0
+    nu: float | None = None
+    epsilon: float = 0.1
+    gamma: float | str = "scale"
+    degree: int = 3
+    coef0: float = 0.0
+    tol: float = 1e-3
+    max_iter: int = -1
+    class_weight: Mapping[Any, float] | str | None = None
+    probability: bool = False
+    bias: str = "free"
+    standardize: bool = False
+    memory: float | None = None
+    relax: float = 1.0
+    max_rounds: int | None = None
+
+    def __post_init__(self) -> None:
+        _choice("task", self.task, ("classify", "regress", "outliers"))
+        _choice("bias", self.bias, ("free", "regularized"))
+        if not callable(self.kernel):
+            _choice("kernel", self.kernel, KERNEL_NAMES, ", or a function")
+        if self.task == "outliers" and self.nu is None:
+            object.__setattr__(self, "nu", 0.5)
+        self._number("C", lambda C: C > 0, "a number above 0")
+        self._number("epsilon", lambda value: 0 <= value < math.inf, "a finite number, 0 or more")
+        self._number("coef0", math.isfinite, "a finite number")
+        self._number("tol", lambda tol: 0 < tol < math.inf, "a finite number above 0")
+        self._number("relax", lambda relax: 0 < relax < 2, "between 0 and 2")
+        self._number("degree", lambda value: 0 <= value < 2**31, "an integer, 0 or more", int)
+        self._number("max_iter", lambda value: value >= -1, "an integer, or -1 for no limit", int)
+        if self.nu is not None:
+            self._number("nu", lambda nu: 0 < nu <= 1, "above 0 and at most 1")
+        if not (isinstance(self.gamma, str) and self.gamma in ("scale", "auto")):
+            wanted = "'scale', 'auto' or a finite number, 0 or more"
+            self._number("gamma", lambda gamma: 0 <= gamma < math.inf, wanted)
+        if self.memory is not None:
+            self._number("memory", lambda memory: memory > 0, "a number of megabytes above 0")
+        if self.max_rounds is not None:
+            self._number("max_rounds", lambda rounds: rounds > 0, "an integer above 0", int)
+        for name in ("probability", "standardize"):
+            value = getattr(self, name)
+            if not isinstance(value, bool | np.bool_):
+                raise ValueError(f"{name} must be True or False, not {value!r}.")
+            object.__setattr__(self, name, bool(value))
+        self._check_together()
+
+    @property
+    def kernel_name(self) -> str:
+        return self.kernel if isinstance(self.kernel, str) else "callable"
+
+    def _number(
+        self, name: str, allowed: Callable[[Any], bool], wanted: str, kind: type = float
+    ) -> None:
+        value = getattr(self, name)
+        typed = type(value) is kind or isinstance(value, Integral if kind is int else Real)
+        if not (typed and allowed(value)):
+            raise ValueError(f"{name} must be {wanted}, not {value!r}.")
+        if type(value) is not kind:
+            object.__setattr__(self, name, kind(value))
+
+    def _check_together(self) -> None:
+        weights = self.class_weight
+        if not (weights is None or isinstance(weights, Mapping) or str(weights) == "balanced"):
+            raise ValueError(f"class_weight must be None, 'balanced' or a dict, not {weights!r}.")
+        if self.task != "classify" and (self.probability or weights is not None):
+            raise ValueError(f"probability and class_weight do not apply to task={self.task!r}.")
+        if self.bias == "regularized" and self.nu is not None:
+            raise ValueError("The nu forms and outlier detection need bias='free'.")
+        if self.task == "regress" and self.nu is not None and self.C == math.inf:
+            raise ValueError("Regression with nu needs a finite C.")
+        if self.standardize and self.kernel_name == "precomputed":
+            raise ValueError("A precomputed kernel has no features to standardize.")
+
+
+def _choice(name: str, value: Any, choices: tuple[str, ...], other: str = "") -> None:
+    if not (isinstance(value, str) and value in choices):
+        listed = ", ".join(map(repr, choices))
+        raise ValueError(f"{name} must be one of {listed}{other}, not {value!r}.")

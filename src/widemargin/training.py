@@ -1,0 +1,104 @@
+"""`train`: data makes one trip, from checks to a problem to a Model."""
+
+from __future__ import annotations
+
+import os
+import time
+import warnings
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from .assembly import assemble
+from .engine.team import Team
+from .fitting import Fitter
+from .inputs import check_rows, check_weights, column_names
+from .model import Model
+from .progress import Meter
+from .report import ConvergenceWarning, Progress
+from .resources import resolve_threads
+from .settings import Settings
+from .training_set import TrainingSet
+from .warm_start import starts_from
+
+
+def train(
+    X: Any,
+    y: Any = None,
+    *,
+    task: str = "classify",
+    kernel: str | Callable[[Any, Any], Any] = "rbf",
+    C: float = 1.0,
+    nu: float | None = None,
+    epsilon: float = 0.1,
+    gamma: float | str = "scale",
+    degree: int = 3,
+    coef0: float = 0.0,
+    tol: float = 1e-3,
+    max_iter: int = -1,
+    sample_weight: Any = None,
+    class_weight: Mapping[Any, float] | str | None = None,
+    probability: bool = False,
+    bias: str = "free",
+    standardize: bool = False,
+    prepare: bool = False,
+    threads: int | None = None,
+    memory: float | None = None,
+    progress: bool | Callable[[Progress], object] = False,
+    random_state: Any = 0,
+    start: Model | None = None,
+    checkpoint: str | os.PathLike[str] | None = None,
+    relax: float = 1.0,
+    max_rounds: int | None = None,
+    warn: bool = True,
+) -> Model:
+    """Train a support vector machine to a KKT violation of at most `tol`.
+
+    X is an array, a data frame or a SciPy sparse matrix, with a row for each entry of y. Neither
+    is modified. `task` is "classify", "regress" or "outliers", and a value for `nu` selects the
+    nu form. Keywords that scikit-learn's SVMs have mean what they mean there. `threads` defaults
+    to every core, and `memory` is in megabytes. docs/reference.md describes them all.
+
+    A fit that stops short of `tol` says why in `model.report`, and warns unless `warn` is False.
+    """
+    started = time.perf_counter()
+    settings = Settings(
+        task=task,
+        kernel=kernel,
+        C=C,
+        nu=nu,
+        epsilon=epsilon,
+        gamma=gamma,
+        degree=degree,
+        coef0=coef0,
+        tol=tol,
+        max_iter=max_iter,
+        class_weight=class_weight,
+        probability=probability,
+        bias=bias,
+        standardize=standardize or prepare,
+        memory=memory,
+        relax=relax,
+        max_rounds=max_rounds,
+    )
+    fields: dict[str, Any] = {"feature_names": column_names(X)}
+    if prepare:
+        from .preparation import Encoding, drop_unlabelled
+
+        X, y, sample_weight = drop_unlabelled(X, y, sample_weight)
+        encoding = Encoding.fit(
+            X, None if sample_weight is None else check_weights(sample_weight, len(X))
+        )
+        X, fields = (
+            encoding.transform(X),
+            {"encoding": encoding, "feature_names": encoding.feature_names},
+        )
+    with Team(resolve_threads(threads)) as team:
+        data = TrainingSet.build(check_rows(X), y, sample_weight, settings, team)
+        fitter = Fitter(data, settings, team)
+        starts = None if start is None else starts_from(start, fitter, team)
+        with Meter(progress, len(fitter.pairs)) as meter:
+            machines = fitter.fit(starts, team, meter)
+    model = assemble(fitter, machines, time.perf_counter() - started, **fields)
+    if warn and model.report is not None and model.report.reason:
+        warnings.warn(model.report.reason, ConvergenceWarning, stacklevel=2)
+    return model

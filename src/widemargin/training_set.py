@@ -1,0 +1,187 @@
+"""The rows of a fit: weighted, merged where equal, and in an order of their own.
+
+The order is by class and then by a hash of the row. So the order of the input does not matter,
+and a weight of 3 gives the very same problem as three copies.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from .engine.csr import Array, Csr, Matrix
+from .engine.scans import first_of_equals, hash_rows
+from .engine.table import Table
+from .engine.team import Team
+from .inputs import check_labels, check_targets, check_weights
+from .limits import MAX_CLASSES
+from .settings import Settings
+
+_CLASS_BITS = MAX_CLASSES.bit_length()
+
+
+@dataclass(eq=False)
+class TrainingSet:
+    matrix: Matrix
+    """Every input row, as given."""
+    members: Array
+    """The input rows that have weight, equal ones side by side."""
+    member_weights: Array
+    firsts: Array
+    """Where each merged row starts in `members`."""
+    order: Array
+    """An input row for each merged row."""
+    weights: Array
+    """Each merged row's total sample weight."""
+    targets: Array
+    """Each merged row's target, or its class's place in `classes`."""
+    classes: Array | None
+    class_weights: Array
+    class_starts: Array
+    """Where each class starts among the merged rows, and the last ends."""
+
+    @classmethod
+    def build(
+        cls, matrix: Matrix, y: Any, sample_weight: Any, settings: Settings, team: Team
+    ) -> TrainingSet:
+        n_rows = len(matrix)
+        weights = check_weights(sample_weight, n_rows)
+        classes, class_weights, codes = None, np.ones(1), np.zeros(n_rows, np.intp)
+        if settings.task == "classify":
+            classes, codes = check_labels(y, n_rows)
+            totals = np.bincount(codes, weights, len(classes))
+            class_weights = _class_weights(settings.class_weight, classes, totals)
+            present = totals * class_weights > 0
+            _require_two(classes, present)
+            if not present.all():
+                weights = weights * present[codes]
+                codes = (np.cumsum(present) - 1)[codes]
+                classes, class_weights = classes[present], class_weights[present]
+        targets = check_targets(y, n_rows) if settings.task == "regress" else codes.astype(float)
+
+        members = np.flatnonzero(weights)
+        if settings.kernel_name == "precomputed":
+            members = members[np.argsort(codes[members], kind="stable")]
+            firsts = np.arange(len(members))
+        else:
+            table = Table(matrix)
+            hashes = hash_rows(table, targets, team)
+            members = _sorted_by_hash(members, codes, hashes)
+            firsts = np.flatnonzero(first_of_equals(table, targets, hashes, members))
+        order, member_weights = members[firsts], weights[members]
+        return cls(
+            matrix,
+            members,
+            member_weights,
+            firsts,
+            order,
+            np.add.reduceat(member_weights, firsts),
+            targets[order],
+            classes,
+            class_weights,
+            np.searchsorted(codes[order], np.arange(len(class_weights) + 1)),
+        )
+
+    def __len__(self) -> int:
+        return len(self.order)
+
+    def hand_back(self, rows: Array, coef: Array, units: Array) -> tuple[Array, Array, Array]:
+        """Share out the columns `coef` of the merged `rows` among their input rows.
+
+        An input row takes at most its weight times `units`, which has a column for each class.
+        Returns the input rows that get anything, by class and in order; their columns of
+        coefficients; and their classes.
+        """
+        codes = np.searchsorted(self.class_starts, rows, "right") - 1
+        members = self.firsts[rows]
+        counts = np.append(self.firsts, len(self.members))[rows + 1] - members
+        if counts.sum() > len(rows):
+            source = np.repeat(np.arange(len(rows)), counts)
+            starts = (np.cumsum(counts) - counts)[source]
+            members = members[source] + np.arange(len(source)) - starts
+            weights, codes, coef = self.member_weights[members], codes[source], coef[:, source]
+            unit, size = np.minimum(units[:, codes], 1e300), np.abs(coef)
+            with np.errstate(over="ignore"):
+                most, whole = unit * weights, unit * self.weights[rows][source]
+                share = np.minimum(size - unit * _sums_before(weights, starts), most)
+                full = (size >= whole * (1 - 1e-13)) | (share >= most * (1 - 1e-13))
+            coef = np.sign(coef) * np.where(full, most, np.where(share > 1e-13 * size, share, 0))
+            kept = coef.any(axis=0)
+            members, codes, coef = members[kept], codes[kept], coef[:, kept]
+        support = self.members[members]
+        by_class = np.argsort(codes * len(self.matrix) + support)
+        return support[by_class], coef.take(by_class, axis=1), codes[by_class]
+
+    def find(self, vectors: Matrix, codes: Array | None, team: Team) -> Array:
+        """The merged row equal to each of `vectors`, and of class `codes` if given; else -1."""
+        known = np.zeros(len(self.matrix))
+        if codes is not None:
+            known[self.order] = self.targets
+        hashes = hash_rows(Table(self.matrix), known, team)[self.order]
+        labels = np.zeros(len(vectors)) if codes is None else codes.astype(float)
+        wanted = hash_rows(Table(vectors), labels, team)
+        sorter = np.argsort(hashes, kind="stable")
+        found = sorter[np.minimum(np.searchsorted(hashes, wanted, sorter=sorter), len(self) - 1)]
+        return np.where(hashes[found] == wanted, found, -1)
+
+    def vectors(self, support: Array) -> Matrix:
+        rows = self.matrix[support].astype(np.float64, copy=False)
+        return rows if isinstance(rows, Csr) else np.ascontiguousarray(rows)
+
+
+def _sums_before(weights: Array, starts: Array) -> Array:
+    """For each weight, the sum of those from its run's start up to it.
+
+    A scan by doubling, since differences of one long running sum would lose small weights.
+    """
+    depth = np.arange(len(weights)) - starts
+    sums = np.where(depth > 0, np.roll(weights, 1), 0.0)
+    reach = 1
+    while len(deep := np.flatnonzero(depth > reach)):
+        sums[deep] += sums[deep - reach]
+        reach *= 2
+    return sums
+
+
+def _sorted_by_hash(rows: Array, codes: Array, hashes: Array) -> Array:
+    # One key holds the class, then as much of the hash as fits, then the row.
+    row_mask = np.uint64(2 ** len(hashes).bit_length() - 1)
+    keys = (hashes[rows] >> np.uint64(_CLASS_BITS)) & ~row_mask
+    keys |= ((codes[rows] << (64 - _CLASS_BITS)) | rows).view(np.uint64)
+    keys.sort()
+    return (keys & row_mask).view(np.intp)
+
+
+def _class_weights(class_weight: Any, classes: Array, totals: Array) -> Array:
+    if class_weight is None:
+        return np.ones(len(classes))
+    if not isinstance(class_weight, Mapping):
+        share = totals.sum() / np.count_nonzero(totals)
+        return np.divide(share, totals, out=np.zeros(len(totals)), where=totals > 0)
+    labels = classes.tolist()
+    unknown = [label for label in class_weight if label not in labels]
+    # A fold may lack a class, so unknown keys matter only if some class has no weight given.
+    if unknown and len(class_weight) - len(unknown) < len(labels):
+        raise ValueError(f"class_weight names {unknown}, but the classes are {labels[:20]}.")
+    weights = np.array([class_weight.get(label, 1.0) for label in labels], np.float64)
+    for label, weight in zip(labels, weights, strict=True):
+        if not 0 <= weight < math.inf:
+            raise ValueError(
+                f"class_weight is {weight} for class {label!r}. "
+                "Weights must be finite and not negative."
+            )
+    return weights
+
+
+def _require_two(classes: Array, present: Array) -> None:
+    if np.count_nonzero(present) < 2:
+        which = "" if present.all() else " with a weight above zero"
+        raise ValueError(
+            f"The number of classes has to be greater than one, but y has {present.sum()} class"
+            f"{which}: {classes[present].tolist()}. Add rows of another class, or find outliers "
+            'with task="outliers".'
+        )

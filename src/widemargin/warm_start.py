@@ -1,0 +1,71 @@
+"""Turns an earlier model into a starting point for each problem of a fit."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from .engine.csr import Array
+from .engine.team import Team
+from .fitting import Fitter, Part
+from .model import Model
+from .settings import Settings
+
+
+def starts_from(model: Model, fitter: Fitter, team: Team) -> list[Array | None]:
+    """Support vectors are matched to rows by value, so rows may be added, dropped or moved."""
+    data, settings = fitter.data, fitter.settings
+    if not isinstance(model, Model) or model.task != settings.task:
+        raise ValueError(f"start must be a Model with task={settings.task!r}, not {model!r}.")
+    old_codes = codes = None
+    places: dict[int, int] = {0: 0}
+    if model.classes is not None and data.classes is not None and model.n_support is not None:
+        known = {label: code for code, label in enumerate(data.classes.tolist())}
+        renamed = [known.get(label, -1) for label in model.classes.tolist()]
+        places = {new: old for old, new in enumerate(renamed)}
+        old_codes = np.repeat(np.arange(len(renamed)), model.n_support)
+        codes = np.array(renamed)[old_codes]
+    if "precomputed" in (model.kernel.name, fitter.kernel.name):
+        merged = np.full(max(len(data.matrix), model.support.max(initial=0) + 1), -1)
+        merged[data.order] = np.arange(len(data))
+        rows = merged[model.support]
+    elif model.n_features != data.matrix.shape[1]:
+        raise ValueError(
+            f"start was trained on {model.n_features} features, but X has {data.matrix.shape[1]}."
+        )
+    else:
+        rows = data.find(model.vectors, codes, team)
+
+    starts: list[Array | None] = []
+    for index, (first, second) in enumerate(fitter.pairs):
+        if first not in places or second not in places:
+            starts.append(None)
+            continue
+        coef, part = np.zeros(len(data)), fitter.part(index)
+        if old_codes is None:
+            np.add.at(coef, rows[rows >= 0], model.dual_coef[0, rows >= 0])
+            coef = coef[part.rows]
+        else:
+            for own, other in (places[first], places[second]), (places[second], places[first]):
+                members = (old_codes == own) & (rows >= 0)
+                np.add.at(coef, rows[members], model.dual_coef[other - (other > own), members])
+            coef = np.abs(coef[part.rows]) * part.targets
+        starts.append(rescaled(coef, part, model.params.get("C", settings.C), settings))
+    return starts
+
+
+def rescaled(coef: Array, part: Part, old_C: float, settings: Settings) -> Array | None:
+    """Coefficients of another fit, in the units of the problem that `settings` make of `part`."""
+    size = np.abs(coef)
+    if not size.any():
+        return None
+    if settings.nu is not None and settings.task == "classify":
+        return coef * (settings.nu * len(coef) / size.sum())
+    if settings.task == "outliers" or math.inf in (old_C, settings.C):
+        return coef
+    # Variables at their bound tend to stay there. Where they are few, C hardly matters.
+    bounded = size[size >= old_C * part.weights * (1 - 1e-9)].sum()
+    if settings.C < old_C or bounded > size.sum() / 2:
+        return coef * (settings.C / old_C)
+    return coef
