@@ -41,7 +41,7 @@ def check_queries(X: Any, n_features: int, feature_names: tuple[str, ...] | None
     rows = check_rows(X)
     if rows.shape[1] != n_features:
         raise ValueError(
-            f"X has {rows.shape[1]} features, but the model is expecting {n_features} features "
+            f"X has {rows.shape[1]} features, but Model is expecting {n_features} features "
             "as input."
         )
     return rows
@@ -174,9 +174,9 @@ def _check_shape(shape: tuple[int, ...], name: str) -> None:
             "reshape(1, -1) makes one row, and reshape(-1, 1) one feature."
         )
     if 0 in shape:
-        lacking = "sample(s)" if shape[0] == 0 else "feature(s)"
+        lacking, unit = ("rows", "sample") if shape[0] == 0 else ("columns", "feature")
         raise ValueError(
-            f"{name} has 0 {lacking} (shape={shape}) while a minimum of 1 is required."
+            f"{name} has no {lacking}: 0 {unit}(s) (shape={shape}) while a minimum of 1 is required."
         )
     if shape[1] > MAX_FEATURES:
         raise ValueError(f"{name} has {shape[1]:,} features, and the limit is {MAX_FEATURES:,}.")

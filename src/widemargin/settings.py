@@ -13,6 +13,10 @@ import numpy as np
 from .kernels import KERNEL_NAMES
 
 
+class ParameterError(ValueError, TypeError):
+    """A parameter has the wrong type or value. It is both errors, as scikit-learn's is."""
+
+
 @dataclass(frozen=True, kw_only=True)
 class Settings:
     """The keywords of `train` that shape the problem and its solving."""
@@ -36,10 +40,10 @@ class Settings:
     max_rounds: int | None = None
 
     def __post_init__(self) -> None:
-        _choice("task", self.task, ("classify", "regress", "outliers"))
-        _choice("bias", self.bias, ("free", "regularized"))
+        check_choice("task", self.task, ("classify", "regress", "outliers"))
+        check_choice("bias", self.bias, ("free", "regularized"))
         if not callable(self.kernel):
-            _choice("kernel", self.kernel, KERNEL_NAMES, ", or a function")
+            check_choice("kernel", self.kernel, KERNEL_NAMES, ", or a function")
         if self.task == "outliers" and self.nu is None:
             object.__setattr__(self, "nu", 0.5)
         self._number("C", lambda C: C > 0, "a number above 0")
@@ -55,14 +59,11 @@ class Settings:
             wanted = "'scale', 'auto' or a finite number, 0 or more"
             self._number("gamma", lambda gamma: 0 <= gamma < math.inf, wanted)
         if self.memory is not None:
-            self._number("memory", lambda memory: memory > 0, "a number of megabytes above 0")
+            object.__setattr__(self, "memory", check_megabytes("memory", self.memory))
         if self.max_rounds is not None:
             self._number("max_rounds", lambda rounds: rounds > 0, "an integer above 0", int)
         for name in ("probability", "standardize"):
-            value = getattr(self, name)
-            if not isinstance(value, bool | np.bool_):
-                raise ValueError(f"{name} must be True or False, not {value!r}.")
-            object.__setattr__(self, name, bool(value))
+            object.__setattr__(self, name, check_flag(name, getattr(self, name)))
         self._check_together()
 
     @property
@@ -73,27 +74,47 @@ class Settings:
         self, name: str, allowed: Callable[[Any], bool], wanted: str, kind: type = float
     ) -> None:
         value = getattr(self, name)
-        typed = type(value) is kind or isinstance(value, Integral if kind is int else Real)
-        if not (typed and allowed(value)):
-            raise ValueError(f"{name} must be {wanted}, not {value!r}.")
-        if type(value) is not kind:
-            object.__setattr__(self, name, kind(value))
+        if not (type(value) is kind and allowed(value)):
+            object.__setattr__(self, name, check_number(name, value, allowed, wanted, kind))
 
     def _check_together(self) -> None:
         weights = self.class_weight
         if not (weights is None or isinstance(weights, Mapping) or str(weights) == "balanced"):
-            raise ValueError(f"class_weight must be None, 'balanced' or a dict, not {weights!r}.")
+            raise ParameterError(
+                f"class_weight must be None, 'balanced' or a dict, not {weights!r}."
+            )
         if self.task != "classify" and (self.probability or weights is not None):
-            raise ValueError(f"probability and class_weight do not apply to task={self.task!r}.")
+            raise ParameterError(
+                f"probability and class_weight do not apply to task={self.task!r}."
+            )
         if self.bias == "regularized" and self.nu is not None:
-            raise ValueError("The nu forms and outlier detection need bias='free'.")
+            raise ParameterError("The nu forms and outlier detection need bias='free'.")
         if self.task == "regress" and self.nu is not None and self.C == math.inf:
-            raise ValueError("Regression with nu needs a finite C.")
+            raise ParameterError("Regression with nu needs a finite C.")
         if self.standardize and self.kernel_name == "precomputed":
-            raise ValueError("A precomputed kernel has no features to standardize.")
+            raise ParameterError("A precomputed kernel has no features to standardize.")
 
 
-def _choice(name: str, value: Any, choices: tuple[str, ...], other: str = "") -> None:
+def check_number(
+    name: str, value: Any, allowed: Callable[[Any], bool], wanted: str, kind: type = float
+) -> Any:
+    """`value` as a plain `kind`, int or float. `wanted` puts `allowed` into words."""
+    if not (isinstance(value, Integral if kind is int else Real) and allowed(value)):
+        raise ParameterError(f"{name} must be {wanted}, not {value!r}.")
+    return kind(value)
+
+
+def check_megabytes(name: str, value: Any) -> Any:
+    return check_number(name, value, lambda size: size > 0, "a number of megabytes above 0")
+
+
+def check_flag(name: str, value: Any) -> bool:
+    if not isinstance(value, (bool, np.bool_)):
+        raise ParameterError(f"{name} must be True or False, not {value!r}.")
+    return bool(value)
+
+
+def check_choice(name: str, value: Any, choices: tuple[str, ...], other: str = "") -> None:
     if not (isinstance(value, str) and value in choices):
         listed = ", ".join(map(repr, choices))
-        raise ValueError(f"{name} must be one of {listed}{other}, not {value!r}.")
+        raise ParameterError(f"{name} must be one of {listed}{other}, not {value!r}.")

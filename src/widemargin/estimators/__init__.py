@@ -1,0 +1,9 @@
+"""scikit-learn estimators over `train` and `Model`."""
+
+from ..extras import require
+
+require("sklearn", "sklearn")
+
+from .machines import SVC, SVR, NuSVC, NuSVR, OneClassSVM  # noqa: E402
+
+__all__ = ["SVC", "SVR", "NuSVC", "NuSVR", "OneClassSVM"]
