@@ -287,8 +287,7 @@ def test_two_exports_link_into_one_program_through_their_declarations(compiler, 
             const double x[SPAM_V2_N_FEATURES] = {{{", ".join(map(str, X[0]))}}};
             printf("%s %d", spam_v2_labels[spam_v2_predict(x)], model_2_predict(x));
             return 0;
-        }}
-        """
+        }}\n"""
     )
     command = [compiler, "-std=c99", "-O3", *STRICT, *tmp_path.glob("*.c"), "-lm", "-o", "main"]
     subprocess.run(command, cwd=tmp_path, check=True)
