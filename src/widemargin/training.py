@@ -8,11 +8,14 @@ import warnings
 from collections.abc import Callable, Mapping
 from typing import Any
 
+import numpy as np
+
 from .assembly import assemble
 from .engine.team import Team
 from .fitting import Fitter
 from .inputs import check_rows, check_weights, column_names
 from .model import Model
+from .probability import calibrate
 from .progress import Meter
 from .report import ConvergenceWarning, Progress
 from .resources import resolve_threads
@@ -80,6 +83,7 @@ def train(
         relax=relax,
         max_rounds=max_rounds,
     )
+    generator = random_generator(random_state) if settings.probability else None
     fields: dict[str, Any] = {"feature_names": column_names(X)}
     if prepare:
         from .preparation import Encoding, drop_unlabelled
@@ -98,7 +102,19 @@ def train(
         starts = None if start is None else starts_from(start, fitter, team)
         with Meter(progress, len(fitter.pairs)) as meter:
             machines = fitter.fit(starts, team, meter)
+            if generator is not None:
+                fields["calibration"] = calibrate(fitter, machines, generator, team)
     model = assemble(fitter, machines, time.perf_counter() - started, **fields)
     if warn and model.report is not None and model.report.reason:
         warnings.warn(model.report.reason, ConvergenceWarning, stacklevel=2)
     return model
+
+
+def random_generator(random_state: Any) -> np.random.Generator:
+    try:
+        return np.random.default_rng(random_state)
+    except (TypeError, ValueError):
+        raise ValueError(
+            "random_state must be an integer of 0 or more, a NumPy generator or None, "
+            f"not {random_state!r}."
+        ) from None

@@ -7,6 +7,8 @@ import math
 import numpy as np
 
 from .engine.csr import Array
+from .engine.grams import Gram
+from .engine.problem import Problem, Solution
 from .engine.team import Team
 from .fitting import Fitter, Part
 from .model import Model
@@ -66,6 +68,21 @@ def rescaled(coef: Array, part: Part, old_C: float, settings: Settings) -> Array
         return coef
     # Variables at their bound tend to stay there. Where they are few, C hardly matters.
     bounded = size[size >= old_C * part.weights * (1 - 1e-9)].sum()
-    if settings.C < old_C or bounded > size.sum() / 2:
+    if old_C > settings.C or bounded > size.sum() / 2:
         return coef * (settings.C / old_C)
     return coef
+
+
+def restart(problem: Problem, solution: Solution, factor: float, gram: Gram, team: Team) -> None:
+    """Start `problem` near `factor` times the solution of another problem on the same rows.
+
+    The scores carry over, so kernel values are needed only for the rows that had to change.
+    """
+    problem.start_from(factor * solution.beta)
+    coef = problem.variables[1].reshape(len(problem.rows), -1).sum(axis=1)
+    changes = coef - factor * solution.coef
+    problem.sums = factor * solution.sums
+    if len(changed := np.flatnonzero(changes)):
+        precise = not gram.allows_float32
+        rows = problem.rows
+        problem.sums += gram.sums(rows[changed], changes[changed], rows, precise, team)[0]
