@@ -1,6 +1,7 @@
 """The subcommands of `python -m benchmarks`."""
 
 import argparse
+import signal
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -16,6 +17,7 @@ from .measure import Rules, measure
 def main(description: str) -> None:
     parser = _parser(description)
     arguments = parser.parse_args()
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that children are ended too.
     try:
         arguments.run(arguments)
     except (OSError, RuntimeError, ValueError) as error:

@@ -66,7 +66,10 @@ def _sections(results: Results) -> Iterator[str]:
         if name == "search":
             yield table([row for item in cases.items() for row in _search_rows(*item)])
             continue
-        yield _speed_table(cases, "predict")
+        if name == "small":
+            yield table([_one_row_times(*item) for item in cases.items()])
+        else:
+            yield _speed_table(cases, "predict")
         yield table([_quality_row(*item) for item in cases.items()])
         if name in ("binary", "family", "large"):
             yield table([_work_row(*item, machine["peak"]) for item in cases.items()])
@@ -102,6 +105,17 @@ def _speed_table(cases: dict[str, Any], phase: str) -> str:
         blank = {key: "" for row in rows for key, cell in row.items() if cell != MISSING}
         rows.append(blank | {heading: "Geometric mean", "Ratio": times(mean_ratio(cases, phase))})
     return table(rows)
+
+
+def _one_row_times(name: str, case: dict[str, Any]) -> dict[str, str]:
+    """Each of our two interfaces beside the peer of its kind."""
+    row = {"Predict one row": name}
+    for title, *pair in (("SVC", "widemargin", "sklearn"), ("Model", "train", "onnxruntime")):
+        ours, theirs = (case["runs"].get(key, {}).get("predict") for key in pair)
+        row[f"`{title}.predict`"] = duration(ours)
+        row[CONTENDERS[pair[1]].title] = duration(theirs)
+        row[f"Ratio for {title}"] = times((theirs / ours, False) if ours and theirs else None)
+    return row
 
 
 def _quality(run: Run) -> dict[str, str]:
