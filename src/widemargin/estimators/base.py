@@ -104,7 +104,7 @@ class KernelMachine(BaseEstimator):
             raise ValueError(
                 f"{type(self).__name__} requires y to be passed, but the target y is None."
             )
-        shape = y.shape if hasattr(y, "shape") else np.shape(y)
+        shape = y.shape if hasattr(y, "shape") else np.asarray(y).shape
         return y if len(shape) == 1 else column_or_1d(y, warn=True)
 
     def _adopt(
