@@ -28,7 +28,7 @@ from .options import add_file_options, add_run_options, check_output
 from .queries import Batch, QueryFile
 from .results import CsvResults, JsonResults
 from .scores import ClassScore, OutlierScore, RegressionScore, Score
-from .terminal import counted, say, say_json, shows_progress
+from .terminal import counted, progress_bar, say, say_json, shows_progress
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -60,7 +60,8 @@ def run(arguments: Namespace) -> None:
     output: AbstractContextManager[BinaryIO]
     output = replacing(arguments.output) if to_file else nullcontext(sys.stdout.buffer)
     fills_screen = writes and not to_file and sys.stdout.isatty()
-    with output as file, _progress_bar(shows_progress(arguments.quiet or fills_screen)) as bar:
+    shown = shows_progress(arguments.quiet or fills_screen)
+    with output as file, progress_bar(shown, desc="Predicting", unit=" rows") as bar:
         results = _results(file, model, arguments, to_file, queries.has_header)
         for batch in itertools.chain([first], batches):
             predicted = tally.predict(batch, arguments.threads)
@@ -148,11 +149,3 @@ def _results(
     if arguments.probabilities:
         header += [f"probability_{name}" for name in names or ()]
     return CsvResults(file, names, header if has_header or len(header) > 1 else None)
-
-
-def _progress_bar(shown: bool) -> AbstractContextManager[Any]:
-    if not shown:
-        return nullcontext()
-    from tqdm import tqdm
-
-    return tqdm(desc="Predicting", unit=" rows", unit_scale=True, leave=False, delay=0.5)

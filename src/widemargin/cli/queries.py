@@ -78,17 +78,17 @@ class QueryFile:
         name = arguments.target or model.origin.get("target")
         name = None if name is None else str(name)
         for table, target in read_batches(arguments.data, table_options(arguments), target=name):
-            rows = table if model.encoding is not None else _plain_numbers(table, model)
+            if target is None and arguments.target is not None:
+                raise ValueError(f"{arguments.data} has no column {name!r} for --target.")
             if model.encoding is not None:
                 self.unseen.update(model.encoding.count_unseen(table))
-            if target is not None:
-                is_regression = model.task == "regress"
-                truth = target.numbers() if is_regression else target.indices(classes_of(model))
-                yield Batch(model, rows, target.present, truth)
-            elif arguments.target is None:
+            rows = table if model.encoding is not None else _plain_numbers(table, model)
+            if target is None:
                 yield Batch(model, rows, np.zeros(len(table), bool), np.zeros(0, np.intp))
+            elif model.task == "regress":
+                yield Batch(model, rows, target.present, target.numbers())
             else:
-                raise ValueError(f"{arguments.data}: there is no column {name!r} for --target.")
+                yield Batch(model, rows, target.present, target.indices(classes_of(model)))
 
 
 def _plain_numbers(table: Table, model: Model) -> Array:

@@ -15,6 +15,7 @@ import numpy as np
 
 from ..engine.csr import Array
 from ..formats.libsvm_data import kernel_block, read_libsvm
+from ..formats.libsvm_layout import in_libsvm_order
 from ..formats.libsvm_model import KERNEL_TYPES, SVM_TYPES, integer_labels, write_libsvm_model
 from ..model import Model
 from ..training import train
@@ -77,21 +78,21 @@ def run(arguments: Namespace) -> None:
     data = read_libsvm(arguments.data, precomputed=kernel == "precomputed")
     rows, serials = kernel_block(data) if kernel == "precomputed" else (data.rows, None)
     largest_index = data.index_base + data.rows.shape[1] - 1
-    keywords = _keywords(arguments, svm_type) | {
+    keywords: dict[str, Any] = _keywords(arguments, svm_type) | {
         "kernel": kernel,
         "gamma": arguments.g or 1 / max(largest_index, 1),
     }
-    targets, classes = data.targets if task == "regress" else None, None
+    targets = _class_labels(data.targets, arguments.data) if task == "classify" else data.targets
     if task == "classify":
-        classes, targets = _number_classes(data.targets, arguments.data)
-        keywords["class_weight"] = _class_weight(arguments.w, classes, svm_type)
+        keywords["class_weight"] = _class_weight(arguments.w, targets, svm_type)
     if arguments.v is not None:
-        _cross_validate(rows, targets, data.targets, keywords, arguments.v)
+        _cross_validate(rows, targets, keywords, arguments)
         return
-    model = train(rows, targets, **keywords)
+    y = None if task == "outliers" else targets
+    model = train(rows, y, progress=shows_progress(arguments.quiet), **keywords)
+    if task == "classify":
+        model = in_libsvm_order(model, targets)
     changes: dict[str, Any] = {"origin": {"index_base": data.index_base}}
-    if classes is not None:
-        changes["classes"] = classes[model.classes]
     if serials is not None:
         changes |= {"support": serials[model.support], "n_features": largest_index}
     write_libsvm_model(dataclasses.replace(model, **changes), output)
@@ -107,7 +108,6 @@ def _keywords(arguments: Namespace, svm_type: str) -> dict[str, Any]:
         "tol": arguments.e,
         "memory": arguments.m,
         "probability": bool(arguments.b),
-        "progress": shows_progress(arguments.quiet),
     }
     if svm_type in ("c_svc", "epsilon_svr", "nu_svr"):
         keywords["C"] = arguments.c
@@ -118,46 +118,44 @@ def _keywords(arguments: Namespace, svm_type: str) -> dict[str, Any]:
     return keywords
 
 
-def _number_classes(labels: Array, path: str) -> tuple[Array, Array]:
-    """The classes in LIBSVM's order, and each row's position among them.
-
-    That is their order in the file, except that +1 comes before -1 if there are no others. It
-    decides ties, and the order of the probabilities that scripts read.
-    """
-    classes, first, inverse = np.unique(labels, return_index=True, return_inverse=True)
+def _class_labels(targets: Array, path: str) -> Array:
+    classes = np.unique(targets)
     if len(classes) == 1:
         raise ValueError(f"{path}: every label is {classes[0]:g}. For one class, pass -s 2.")
     try:
-        classes = integer_labels(classes)
+        integer_labels(classes)
     except ValueError as error:
         raise ValueError(f"{path}: {error} For regression, pass -s 3.") from None
-    order = np.array([1, 0]) if classes.tolist() == [-1, 1] else np.argsort(first)
-    return classes[order], np.argsort(order)[inverse]
+    return targets.astype(np.int64)
 
 
 def _class_weight(
-    given: list[tuple[float, float]], classes: Array, svm_type: str
+    given: list[tuple[float, float]], labels: Array, svm_type: str
 ) -> dict[int, float] | None:
     weights: dict[int, float] = {}
     for label, factor in given:
         if svm_type != "c_svc":
             warnings.warn("-w is ignored, as in LIBSVM: it is only for -s 0.", stacklevel=2)
-        elif label not in classes:
+        elif label not in labels:
             warnings.warn(f"-w{label:g} is ignored: no row has that label.", stacklevel=2)
         else:
-            place = classes.tolist().index(label)
-            weights[place] = weights.get(place, 1.0) * factor
+            weights[int(label)] = weights.get(int(label), 1.0) * factor
     return weights or None
 
 
 def _cross_validate(
-    rows: Any, targets: Array | None, labels: Array, keywords: dict[str, Any], n_folds: int
+    rows: Any, targets: Array, keywords: dict[str, Any], arguments: Namespace
 ) -> None:
     task = keywords["task"]
-    splits = fold_splits(len(labels), targets if task == "classify" else None, n_folds, seed=0)
-    predict = (lambda *pair: most_probable(*pair)[0]) if keywords["probability"] else None
-    tested, predicted = predict_held_out(rows, targets, splits, keywords, predict)
-    truth = (labels if targets is None else targets)[tested]
+    splits = fold_splits(len(rows), targets if task == "classify" else None, arguments.v, seed=0)
+    tested, predicted = predict_held_out(
+        rows,
+        None if task == "outliers" else targets,
+        splits,
+        keywords | {"progress": shows_progress(arguments.quiet)},
+        (lambda model, queries: most_probable(model, queries)[0]) if arguments.b else None,
+    )
+    truth = targets[tested]
     if task == "regress":
         score = RegressionScore()
         score.add(truth, predicted)

@@ -4,6 +4,7 @@ import json
 import math
 import sys
 from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any, TextIO
 
 
@@ -30,6 +31,15 @@ def note(*lines: str) -> None:
 
 def shows_progress(quiet: bool) -> bool:
     return sys.stderr.isatty() and not quiet
+
+
+def progress_bar(shown: bool, **options: Any) -> AbstractContextManager[Any]:
+    """A tqdm bar that appears only for slow work and leaves no trace, or else None."""
+    if not shown:
+        return nullcontext()
+    from tqdm import tqdm
+
+    return tqdm(leave=False, delay=0.5, **options)
 
 
 def say_json(value: Any) -> None:

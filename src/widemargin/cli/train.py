@@ -17,7 +17,6 @@ from typing import Any
 
 import numpy as np
 
-from ..report import ConvergenceWarning
 from ..training import train
 from .data import TrainingData, read_training_data, training_keywords
 from .labels import positions
@@ -47,6 +46,7 @@ def run(arguments: Namespace) -> None:
     _check_arguments(arguments, output)
     data = read_training_data(arguments)
     keywords = training_keywords(arguments, data)
+    _question_default_cost(arguments, data)
     model = data.stamp(train(data.rows, data.targets, checkpoint=arguments.checkpoint, **keywords))
     model.save(output)
     speaks = not (arguments.quiet or arguments.json)
@@ -76,6 +76,15 @@ def _check_arguments(arguments: Namespace, output: str) -> None:
             raise ValueError(f"{output}: the model and the checkpoint need different names.")
 
 
+def _question_default_cost(arguments: Namespace, data: TrainingData) -> None:
+    """C bounds each coefficient, so 1 gives a nearly constant model for targets such as prices."""
+    if arguments.task != "regress" or arguments.C is not None or data.targets is None:
+        return
+    if (spread := np.abs(data.targets - np.median(data.targets)).mean()) > 10:
+        message = f"The targets vary by about {spread:.3g}, which may be too much for C = 1."
+        warnings.warn(f"{message} Try -C {float(f'{spread:.0e}'):g}.", stacklevel=2)
+
+
 def _estimate(
     data: TrainingData, keywords: dict[str, Any], n_folds: int | None
 ) -> tuple[Score | None, str]:
@@ -83,20 +92,16 @@ def _estimate(
     n_rows, targets, seed = len(data.rows), data.targets, keywords["random_state"]
     classes = targets if keywords["task"] == "classify" else None
     if n_folds or n_rows <= MOST_ROWS_TESTED:
-        n_folds = min(n_folds or FOLDS, n_rows)
-        splits = fold_splits(n_rows, classes, n_folds, seed)
-        method = f"by {n_folds}-fold cross-validation"
+        splits = fold_splits(n_rows, classes, n_folds or FOLDS, seed)
+        method = f"by {splits.n_fits}-fold cross-validation"
     else:
         n_test = min(n_rows // FOLDS, MOST_ROWS_TESTED)
         n_fit = min(n_rows - n_test, MOST_ROWS_REFITTED)
-        splits = iter([held_out_split(n_rows, classes, n_fit, n_test, seed)])
+        splits = held_out_split(n_rows, classes, n_fit, n_test, seed)
         method = f"held out from a fit on {n_fit:,} rows"
     try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")  # The main fit has said what there is to say.
-            warnings.simplefilter("once", ConvergenceWarning)
-            settings = keywords | {"probability": False}
-            tested, predicted = predict_held_out(data.rows, targets, splits, settings)
+        settings = keywords | {"probability": False, "warn": False}
+        tested, predicted = predict_held_out(data.rows, targets, splits, settings)
     except ValueError as error:
         warnings.warn(f"No score, since a part of the rows cannot be fitted. {error}", stacklevel=2)
         return None, ""

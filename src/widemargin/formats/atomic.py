@@ -33,6 +33,10 @@ def replacing(path: FilePath) -> Iterator[BinaryIO]:
             file.flush()
             os.fsync(file.fileno())
         os.replace(draft, target)
+    except OSError as error:
+        if error.filename == os.fspath(draft) or error.errno in (errno.ENOSPC, errno.EFBIG):
+            raise OSError(error.errno, error.strerror, os.fspath(path)) from None
+        raise
     finally:
         draft.unlink(missing_ok=True)
 

@@ -2,22 +2,18 @@
 
 from __future__ import annotations
 
-import dataclasses
 import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from ..engine.csr import Array, Csr, Matrix
-from ..kernels import Scaling
 from ..limits import MAX_CLASSES
+from ..model import Model
 from .atomic import FilePath
+from .libsvm_layout import widened
 from .libsvm_text import Chunk, LibsvmError, Source, open_text, read_chunks, read_line, stack
-
-if TYPE_CHECKING:
-    from ..model import Model
 
 
 @dataclass(frozen=True, eq=False)
@@ -110,7 +106,8 @@ def read_queries(
             warned = True
         extra = (chunk.pairs.indices < base) | (chunk.pairs.indices >= stop)
         if model.kernel.name == "rbf" and extra.any():
-            wider = wider or _with_spare_feature(model)
+            # They add only their squared norm to |x - z|^2, so one feature stands for them all.
+            wider = wider or widened(model, model.n_features + 1)
             yield Queries(wider, _with_norm_of(extra, chunk, rows), targets)
         else:
             yield Queries(model, rows, targets)
@@ -165,21 +162,6 @@ def _check_kernel_rows(chunks: list[Chunk]) -> None:
             (serials < 1) | (serials >= stop) | (serials % 1 != 0),
             f"the serial number at index 0 must be a whole number from 1 to {stop - 1}.",
         )
-
-
-# Features past the model's add only their squared norm to |x - z|^2, so one spare feature, zero
-# in every support vector, stands for them all.
-def _with_spare_feature(model: Model) -> Model:
-    vectors, scaling, width = model.vectors, model.scaling, model.n_features + 1
-    if isinstance(vectors, Csr):
-        vectors = dataclasses.replace(vectors, shape=(len(vectors), width))
-    else:
-        vectors = np.column_stack([vectors, np.zeros(len(vectors))])
-    if scaling is not None:
-        scaling = Scaling(np.append(scaling.mean, 0.0), np.append(scaling.deviation, 1.0))
-    return dataclasses.replace(
-        model, vectors=vectors, scaling=scaling, n_features=width, feature_names=None
-    )
 
 
 def _with_norm_of(extra: Array, chunk: Chunk, rows: Csr) -> Csr:

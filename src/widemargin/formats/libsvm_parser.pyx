@@ -165,7 +165,7 @@ cdef str misfit(const char *at, str expected):
     cdef str value = word.rpartition(":")[2].lower().lstrip("+-")
     cdef str cause = f"expected {expected}, but found {repr(word) if word else 'no more'}."
     if "\0" in word or "\ufffd" in word:
-        return f"{cause} The file is not text in this encoding: is it UTF-16, or compressed?"
+        return f"{cause} Is the file UTF-16 (pass --encoding), or compressed but not named so?"
     if value in ("nan", "na", "inf", "infinity", "?"):
         return f"{cause} Fill in the missing and infinite values, or drop those rows."
     if "," in word and ":" in word:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import codecs
 import lzma
 import os
 import zlib
@@ -79,8 +80,8 @@ class Source(NamedTuple):
 def open_text(path: FilePath, encoding: str = "utf-8") -> Iterator[TextIO]:
     """Open text with any line ending, decompressing it if its name says so."""
     module = import_module(DECOMPRESSORS.get(os.path.splitext(path)[1].lower(), "io"))
-    encoding = "utf-8-sig" if encoding == "utf-8" else encoding
     try:
+        encoding = "utf-8-sig" if codecs.lookup(encoding).name == "utf-8" else encoding
         # Stray bytes are harmless in a comment, and the parser names them anywhere else.
         with module.open(path, "rt", encoding=encoding, errors="replace") as file:
             yield file
