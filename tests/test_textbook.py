@@ -67,7 +67,8 @@ def test_first_recipe_reaches_scipys_optimum(function, params, twin):
     batch = svmPredict(QUERIES, DATA, KNOWNS, supports, function, params)
     np.testing.assert_allclose(batch, expected, atol=1e-11)
     single = [svmPredict(query, DATA, KNOWNS, supports, function, params) for query in QUERIES]
-    assert single == batch.tolist() and type(single[0]) is float
+    np.testing.assert_allclose(single, expected, atol=1e-11)
+    assert type(single[0]) is float
 
 
 @pytest.mark.parametrize("relax", [0.5, 1, 1.9])
@@ -90,6 +91,22 @@ def test_prediction_follows_arguments_changed_in_place():
         expected = (gauss(QUERIES[:1], data, 0.2)[0] + 1) @ (knowns * np.maximum(supports, 0))
         result = svmPredict(QUERIES[0], data, knowns, supports, kernelGauss, (0.2,))
         assert result == pytest.approx(expected, abs=1e-12)
+
+
+@pytest.mark.parametrize("n_support", [0, 1, 255, 256, 257, 600])  # around the chunk's size
+@pytest.mark.parametrize("n_features", [1, 9])
+def test_single_queries_and_batches_match_numpy_far_from_the_origin(n_support, n_features):
+    random = np.random.default_rng(n_support)
+    data, queries = (1e6 + random.normal(size=(count, n_features)) for count in (600, 3))
+    knowns = random.choice([-1.0, 1.0], 600)
+    supports = random.uniform(0.1, 1, 600) * (random.permutation(600) < n_support)
+    for function, param, K in [
+        (kernelGauss, 2, gauss(queries, data, 2)),
+        (kernelLinear, 1e6, (queries - 1e6) @ (data - 1e6).T),
+    ]:
+        arguments, expected = (data, knowns, supports, function, (param,)), (K + 1) @ (knowns * supports)
+        np.testing.assert_allclose(svmPredict(queries, *arguments), expected, atol=1e-10)
+        assert svmPredict(queries[0], *arguments) == pytest.approx(expected[0], abs=1e-10)
 
 
 TABLE = np.column_stack([DATA, KNOWNS])

@@ -1,5 +1,6 @@
 """A picture of a model of two features."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -43,7 +44,7 @@ def plot_model(
     grid = _grid(np.vstack([rows, vectors]), resolution)
     draw = _draw_surface if model.task == "regress" else _draw_regions
     draw(ax, model, grid, rows, targets)
-    ax.scatter(*vectors.T, s=42, c="none", edgecolors=_INK, linewidths=0.5, label="support vector")
+    ax.scatter(*vectors.T, s=42, c="none", edgecolors=_INK, linewidths=0.35, label="support vector")
     _annotate(ax, model)
     return ax
 
@@ -71,19 +72,21 @@ def _draw_regions(ax: Any, model: Model, grid: Array, rows: Array, targets: Arra
     palette = require("matplotlib", "plot").colormaps["tab10" if len(classes) <= 10 else "turbo"]
     colours = palette(np.arange(len(classes)) / max(len(classes) - 1, 9))
 
+    fields: Iterable[Array]
     if len(classes) == 2:
         values = model.decision_function(points).reshape(shape)
         fields = [-values, values]
     else:
         predicted = model.predict(points).reshape(shape)
-        fields = ((predicted == label) - 0.5 for label in classes)  # type: ignore[assignment]
+        fields = ((predicted == label) - 0.5 for label in classes)
     # A class holds the region where its field is above 0. With two classes, a margin lies at 1.
     for label, colour, field in zip(classes, colours, fields, strict=True):
         if field.max() > 0:
-            ax.contourf(*grid, field, [0, field.max()], colors=[colour], alpha=0.35)
+            ax.contourf(*grid, field, [0, field.max()], colors=[colour], alpha=0.22)
         if field.min() < 0 < field.max():
             ax.contour(*grid, field, [0], colors=_INK, linewidths=1.3)
         if model.task == "classify" and field.min() < 1 < field.max():
+            ax.contourf(*grid, field, [1, field.max()], colors=[colour], alpha=0.42)
             ax.contour(*grid, field, [1], colors=_INK, linewidths=0.7, linestyles="dashed")
         ax.scatter(*rows[targets == label].T, s=12, color=colour, lw=0, label=f"class {label}")
     if (unknown := ~np.isin(targets, classes)).any():

@@ -2,14 +2,17 @@
 
 import math
 import operator
+import warnings
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
 from ..engine.csr import Array
+from ..engine.direct import direct_sum
 from ..kernels import Kernel
 from ..prediction import kernel_matrix, kernel_sums
+from ..report import ConvergenceWarning
 from ..resources import available_memory
 from ..training import train
 from .arguments import dense_rows, flat_numbers, gaussian, positive_number, signed_labels
@@ -58,6 +61,7 @@ def svmTrain(
         "bias": "regularized",
         "relax": relax,
         "max_rounds": maxSteps,
+        "warn": False,
     }
     compiled = _compiled(kernelFunc, kernelParams, rows)
     _check_matrix_fits(len(rows))
@@ -74,6 +78,9 @@ def svmTrain(
     supports = np.zeros(len(rows))
     supports[model.support] = np.abs(model.dual_coef[0])
     assert model.report is not None
+    if model.report.reason:
+        reason = model.report.reason.replace("max_rounds", "maxSteps")
+        warnings.warn(reason, ConvergenceWarning, stacklevel=2)
     return supports, model.report.rounds, matrix
 
 
@@ -101,6 +108,8 @@ def svmPredict(
         )
     else:
         kernel, (vectors, queries) = compiled
+        if single:
+            return direct_sum(vectors, coef, queries[0], kernel.name == "rbf", kernel.gamma) + bias
         sums = kernel_sums(vectors, coef, queries, kernel)
     return float(sums[0]) + bias if single else sums + bias
 

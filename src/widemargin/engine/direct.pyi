@@ -1,0 +1,3 @@
+from .csr import Array
+
+def direct_sum(vectors: Array, coef: Array, query: Array, is_rbf: bool, gamma: float) -> float: ...
