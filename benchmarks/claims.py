@@ -71,7 +71,8 @@ def scaling(cases: list[Case], folder: Path | None) -> Table:
     """The time for all of a case's rows against a tenth of them."""
     for case in cases:
         X, y = case.source(folder)
-        tenth = _fit(case, X[: len(y) // 10], y[: len(y) // 10])
+        rows = np.arange(0, len(y), 10)
+        tenth = _fit(case, X[rows], y[rows])
         yield _compared(case, {"A tenth of the rows": tenth, "All rows": _fit(case, X, y)})
 
 
