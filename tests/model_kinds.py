@@ -63,6 +63,7 @@ def outputs(model, queries):
 
 
 if __name__ == "__main__":
+    SAVED.mkdir(exist_ok=True)
     for kind in KINDS:
         if not (path := SAVED / f"{kind}-v{VERSION}.wm").exists():
             model, queries = trained(kind)

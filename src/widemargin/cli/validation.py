@@ -54,7 +54,8 @@ def predict_held_out(
             bar.update(len(tested) + progress.fraction - bar.n)
 
         for fit, test in splits.pairs:
-            settings = dict(keywords, progress=False if bar is None else advance)
+            settings = dict(keywords)
+            settings["progress"] = False if bar is None else advance
             part = None if targets is None else targets[fit]
             if part is not None and isinstance(weights := keywords.get("class_weight"), dict):
                 present = weights.keys() & part.tolist()
