@@ -3,22 +3,27 @@
 from __future__ import annotations
 
 import math
+import reprlib
 import sys
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 
 from .engine.csr import Array, Csr, Matrix
 from .extras import require
-from .limits import MAX_CLASSES, MAX_FEATURES
+from .limits import MAX_CLASSES, MAX_FEATURES, MAX_WEIGHT
+from .settings import ParameterError
+
+_CELLS_AT_ONCE = 4096
+_TABLE_HINT = "Encode text and impute gaps first, or use widemargin.train with prepare=True."
 
 
 def check_rows(X: Any, name: str = "X") -> Matrix:
     """`X` as finite float32 or float64 rows, copied only if it must be."""
-    sparse = sys.modules.get("scipy.sparse")
     if isinstance(X, Csr):
         rows: Matrix = X
-    elif sparse is not None and sparse.issparse(X):
+    elif _is_sparse(X):
         rows = _from_scipy(X, name)
     else:
         rows = _as_floats(X, name)
@@ -49,7 +54,7 @@ def check_queries(X: Any, n_features: int, feature_names: tuple[str, ...] | None
 
 def column_names(X: Any) -> tuple[str, ...] | None:
     """A data frame's column names, if all are text."""
-    names = tuple(getattr(X, "columns", ()))
+    names = tuple(X.column_names if hasattr(type(X), "column_names") else getattr(X, "columns", ()))
     return names if names and all(isinstance(name, str) for name in names) else None
 
 
@@ -68,13 +73,15 @@ def check_labels(y: Any, n_rows: int) -> tuple[Array, Array]:
         missing = labels != labels if labels.dtype != object else [_absent(x) for x in labels]
         if np.any(missing):
             raise ValueError(
-                f"y contains NaN or a missing label at row {np.argmax(missing)} (counting from 0). "
+                f"y contains NaN or a missing label at {_where(np.argmax(missing))}. "
                 "Drop the rows that have no label."
             )
     try:
         classes, codes = np.unique(labels, return_inverse=True)
     except TypeError as error:
-        raise ValueError(f"y mixes labels of different types ({error}). Use one type.") from None
+        raise ParameterError(
+            f"y mixes labels of different types ({error}). Use one type."
+        ) from None
     if classes.dtype.kind in "fcO":
         for label in classes.tolist():
             if isinstance(label, complex) or (isinstance(label, float) and not label.is_integer()):
@@ -107,12 +114,12 @@ def check_weights(sample_weight: Any, n_rows: int) -> Array:
             f"sample_weight has shape {weights.shape}, but X has {n_rows} rows. "
             "Give one weight for each row."
         )
-    bad = ~((weights >= 0) & (weights < math.inf))
+    bad = ~((weights >= 0) & (weights <= MAX_WEIGHT))
     if bad.any():
         row = bad.argmax()
         raise ValueError(
-            f"sample_weight is {_spell(weights[row])} at row {row} (counting from 0). "
-            "Weights must be finite and not negative."
+            f"sample_weight is {_spell(weights[row])} at {_where(row)}. "
+            f"Weights must be between 0 and {MAX_WEIGHT:g}."
         )
     if not weights.any():
         raise ValueError("Every sample_weight is zero. At least one weight must be above zero.")
@@ -120,27 +127,64 @@ def check_weights(sample_weight: Any, n_rows: int) -> Array:
 
 
 def _as_floats(values: Any, name: str) -> Array:
+    array = _as_array(values, name)
+    kind = array.dtype.kind
+    if kind == "c":
+        raise ValueError(f"Complex data not supported: {name} has dtype {array.dtype}.")
+    if kind in "MmV":
+        raise ValueError(f"{name} must hold numbers, not {array.dtype}. Convert it first.")
+    # Float32 holds every value of the small types exactly.
+    narrow = kind in "biuf" and np.can_cast(array.dtype, np.float32)
     try:
-        array = np.asarray(values)
-        if array.dtype.kind in "cMmV":
-            raise ValueError(f"Complex data not supported, nor dates or records: {array.dtype}")
-        if isinstance(values, np.ma.MaskedArray):
-            array = values.astype(np.float64).filled(np.nan)
-        # Float32 holds every value of the small types exactly.
-        narrow = array.dtype.kind in "biuf" and np.can_cast(array.dtype, np.float32)
         array = array.astype(np.float32 if narrow else np.float64, copy=False)
-    except (ValueError, TypeError) as error:
-        raise type(error)(
-            f"{name} must hold real numbers, in rows of one length ({error}). "
-            "For a table with text or gaps, use prepare=True."
-        ) from None
+    except (ValueError, TypeError, OverflowError):
+        _refuse_first_non_number(array, name)
+        raise
+    if isinstance(values, np.ma.MaskedArray):
+        array = np.where(values.mask, np.nan, array)
     return array if array.flags.aligned else array.copy()
+
+
+def _refuse_first_non_number(array: Array, name: str) -> None:
+    cells = array.reshape(-1)
+    for start in range(0, len(cells), _CELLS_AT_ONCE):
+        block = cells[start : start + _CELLS_AT_ONCE]
+        with suppress(ValueError, TypeError, OverflowError):
+            block.astype(np.float64)
+            continue
+        for place, cell in enumerate(block.tolist(), start):
+            try:
+                float(cell)
+            except (ValueError, TypeError, OverflowError) as error:
+                missing = _absent(cell)
+                where = _where(*np.unravel_index(place, array.shape or 1)[:2])
+                found = "NaN (a missing value)" if missing else reprlib.repr(cell)
+                wrong_type = isinstance(error, TypeError) and not missing
+                raise (TypeError if wrong_type else ValueError)(
+                    f"{name} must hold numbers, but has {found} at {where}"
+                    + (f": {error}. " if wrong_type else ". ")
+                    + (_TABLE_HINT if name == "X" else "Mend or drop that row.")
+                ) from None
+
+
+def _as_array(values: Any, name: str) -> Array:
+    try:
+        return np.asarray(values)
+    except ValueError as error:
+        raise ValueError(f"The rows of {name} must all have one length. {error}") from None
 
 
 def _as_column(values: Any, n_rows: int, name: str) -> Array:
     if values is None:
         raise ValueError("This task requires y to be passed, but the target y is None.")
-    column = np.asarray(values)
+    if _is_sparse(values):
+        raise ParameterError(f"{name} must be dense, not sparse. Use {name}.toarray().")
+    column = _as_array(values, name)
+    # NumPy would drop a mask, and would turn a NaN among strings into the word "nan".
+    if isinstance(values, np.ma.MaskedArray) and values.mask.any():
+        column = np.where(values.mask, None, column)  # type: ignore[call-overload]
+    elif column.dtype.kind == "U" and isinstance(values, list | tuple) and "nan" in column:
+        column = np.array(values, object)
     if column.ndim == 2 and column.shape[1] == 1:
         column = column[:, 0]
     if column.ndim != 1:
@@ -148,6 +192,11 @@ def _as_column(values: Any, n_rows: int, name: str) -> Array:
     if len(column) != n_rows:
         raise ValueError(f"X has {n_rows} rows but {name} has {len(column)}. They must match.")
     return column
+
+
+def _is_sparse(values: Any) -> bool:
+    sparse = sys.modules.get("scipy.sparse")
+    return sparse is not None and sparse.issparse(values)
 
 
 def _from_scipy(X: Any, name: str) -> Csr:
@@ -176,7 +225,8 @@ def _check_shape(shape: tuple[int, ...], name: str) -> None:
     if 0 in shape:
         lacking, unit = ("rows", "sample") if shape[0] == 0 else ("columns", "feature")
         raise ValueError(
-            f"{name} has no {lacking}: 0 {unit}(s) (shape={shape}) while a minimum of 1 is required."
+            f"{name} has no {lacking}: 0 {unit}(s) (shape={shape}) "
+            "while a minimum of 1 is required."
         )
     if shape[1] > MAX_FEATURES:
         raise ValueError(f"{name} has {shape[1]:,} features, and the limit is {MAX_FEATURES:,}.")
@@ -194,17 +244,21 @@ def _check_finite(rows: Matrix, name: str) -> None:
         value = values[(row, *feature)]
         if isinstance(rows, Csr):
             row, feature = np.searchsorted(rows.indptr, row, "right") - 1, [rows.indices[row]]
-        where = f"row {row}, feature {feature[0]}" if feature else f"row {row}"
         raise ValueError(
-            f"{name} contains {_spell(value)} at {where} (counting from 0). "
+            f"{name} contains {_spell(value)} at {_where(row, *feature)}. "
             "Impute the missing values or drop those rows."
         )
+
+
+def _where(row: Any, feature: Any = None) -> str:
+    return f"row {row}{'' if feature is None else f', feature {feature}'} (counting from 0)"
 
 
 def _spell(value: float) -> str:
     return "NaN" if math.isnan(value) else "infinity" if math.isinf(value) else f"{value:g}"
 
 
-def _absent(label: Any) -> bool:
-    # NaN differs from itself, and pandas.NA will not say.
-    return label is None or not isinstance(same := label == label, bool | np.bool_) or not same
+def _absent(value: Any) -> bool:
+    # NaN differs from itself, and pandas.NA answers with itself.
+    same = value == value
+    return value is None or (not same if isinstance(same, bool | np.bool_) else same is value)

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from .kernels import KERNEL_NAMES
+from .limits import MAX_WEIGHT
 
 
 class ParameterError(ValueError, TypeError):
@@ -52,7 +53,9 @@ class Settings:
         self._number("tol", lambda tol: 0 < tol < math.inf, "a finite number above 0")
         self._number("relax", lambda relax: 0 < relax < 2, "between 0 and 2")
         self._number("degree", lambda value: 0 <= value < 2**31, "an integer, 0 or more", int)
-        self._number("max_iter", lambda value: value >= -1, "an integer, or -1 for no limit", int)
+        self._number(
+            "max_iter", lambda steps: -1 <= steps < 2**63, "an integer, or -1 for no limit", int
+        )
         if self.nu is not None:
             self._number("nu", lambda nu: 0 < nu <= 1, "above 0 and at most 1")
         if not (isinstance(self.gamma, str) and self.gamma in ("scale", "auto")):
@@ -61,7 +64,7 @@ class Settings:
         if self.memory is not None:
             object.__setattr__(self, "memory", check_megabytes("memory", self.memory))
         if self.max_rounds is not None:
-            self._number("max_rounds", lambda rounds: rounds > 0, "an integer above 0", int)
+            self._number("max_rounds", lambda rounds: 0 < rounds < 2**63, "an integer above 0", int)
         for name in ("probability", "standardize"):
             object.__setattr__(self, name, check_flag(name, getattr(self, name)))
         self._check_together()
@@ -83,13 +86,16 @@ class Settings:
             raise ParameterError(
                 f"class_weight must be None, 'balanced' or a dict, not {weights!r}."
             )
+        for label, weight in weights.items() if isinstance(weights, Mapping) else ():
+            name, wanted = f"class_weight[{label!r}]", f"between 0 and {MAX_WEIGHT:g}"
+            check_number(name, weight, lambda weight: 0 <= weight <= MAX_WEIGHT, wanted)
         if self.task != "classify" and (self.probability or weights is not None):
             raise ParameterError(
                 f"probability and class_weight do not apply to task={self.task!r}."
             )
         if self.bias == "regularized" and self.nu is not None:
             raise ParameterError("The nu forms and outlier detection need bias='free'.")
-        if self.task == "regress" and self.nu is not None and self.C == math.inf:
+        if self.task == "regress" and self.nu is not None and math.inf == self.C:
             raise ParameterError("Regression with nu needs a finite C.")
         if self.standardize and self.kernel_name == "precomputed":
             raise ParameterError("A precomputed kernel has no features to standardize.")

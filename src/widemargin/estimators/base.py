@@ -8,7 +8,7 @@ import warnings
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from scipy.sparse import issparse
+from scipy.sparse import csr_matrix, issparse
 from sklearn import exceptions
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.utils import Tags, column_or_1d
@@ -21,6 +21,7 @@ from ..inputs import check_rows
 from ..model import Model
 from ..settings import ParameterError, check_choice, check_flag, check_megabytes, check_number
 from ..training import train
+from ..voting import pair_table
 from .objects import SupportObjects, are_vectors, train_on_objects
 
 
@@ -63,6 +64,8 @@ class KernelMachine(BaseEstimator):
         else:
             if not hasattr(X, "shape"):
                 X = check_rows(X)
+            elif hasattr(X, "columns"):  # refuses the names that prediction would refuse
+                validate_data(BaseEstimator(), X, skip_check_array=True)
             if self.kernel != "precomputed" and earlier and X.shape[1:] != (earlier.n_features,):
                 settings["start"] = None  # other features: the old solution says nothing
             model = train(X, y, sample_weight=sample_weight, **settings)
@@ -146,7 +149,7 @@ class KernelMachine(BaseEstimator):
         """Coefficients are sparse after a fit on sparse rows, as in scikit-learn."""
         model = self._model
         if isinstance(model.vectors, Csr) and model.kernel.name != "callable":
-            return type(model.support_vectors)(values)
+            return csr_matrix(values)
         return values
 
     def __sklearn_is_fitted__(self) -> bool:
@@ -214,9 +217,24 @@ class KernelMachine(BaseEstimator):
         """A linear model's weights, in the input's units."""
         if self._model.kernel.name != "linear":
             raise AttributeError("coef_ is only available when using a linear kernel")
-        coef = self._like_input(self._model.coef.view())
+        model = self._model
+        if isinstance(model.vectors, Csr) and model.scaling is None:
+            coef = _coef_by_pair(model) @ model.support_vectors
+        else:
+            coef = self._like_input(model.coef.view())
         (coef.data if issparse(coef) else coef).flags.writeable = False
         return coef
+
+
+def _coef_by_pair(model: Model) -> Any:
+    """`dual_coef` as a sparse matrix with a row for each decision value."""
+    lines, vectors = np.nonzero(model.dual_coef)
+    pairs = lines
+    if model.n_support is not None:
+        owners = np.repeat(np.arange(len(model.n_support)), model.n_support)
+        pairs = pair_table(len(model.n_support))[owners[vectors], lines]
+    shape = len(model.intercept), len(model.support)
+    return csr_matrix((model.dual_coef[lines, vectors], (pairs, vectors)), shape)
 
 
 def _offers_probabilities(classifier: "Classifier") -> bool:
