@@ -31,38 +31,34 @@ class NumPy:
         return rbf(self.rows, self.rows)
 
     def train(self, bias: str) -> float:
-        constant = 0 if bias == "free" else 1
-        kernel_row = cache(lambda i: rbf(self.rows[i : i + 1], self.rows)[0] + constant)
-        lower, upper = np.minimum(self.labels, 0), np.maximum(self.labels, 0)
-        coef, gradient = np.zeros(len(self.rows)), self.labels.copy()
+        n_rows = len(self.rows)
+        # The last coefficient balances the sum if the bias is regularised, and else cannot move.
+        room = 0 if bias == "free" else np.inf
+        lower = np.append(np.minimum(self.labels, 0), -room)
+        upper = np.append(np.maximum(self.labels, 0), room)
+        coef, gradient = np.zeros(n_rows + 1), np.append(self.labels, 0)
 
-        def move(i: np.intp, step: float) -> None:
-            moved = min(max(coef[i] + step, lower[i]), upper[i])
-            gradient[:] -= (moved - coef[i]) * kernel_row(i)
-            coef[i] = moved
+        @cache
+        def kernel_row(i: int) -> Array:
+            if i == n_rows:
+                return np.append(np.zeros(n_rows), 1)
+            return np.append(rbf(self.rows[i : i + 1], self.rows), 0)
 
         while True:
             rising = np.where(coef < upper, gradient, -np.inf)
-            falling = np.where(coef > lower, gradient, np.inf)
-            i, j = rising.argmax(), falling.argmin()
-            if bias == "free":
-                if rising[i] - falling[j] <= TOL:
-                    self.intercept = (rising[i] + falling[j]) / 2
-                    break
-                gap = np.maximum(rising[i] - falling, 0)
-                curvature = np.maximum(2 - 2 * kernel_row(i), LEAST_CURVATURE)
-                j = (gap * gap / curvature).argmax()
-                step = min(gap[j] / curvature[j], upper[i] - coef[i], coef[j] - lower[j])
-                move(i, step)
-                move(j, -step)
-            else:
-                if max(rising[i], -falling[j]) <= TOL:
-                    self.intercept = coef.sum()
-                    break
-                steepest = i if rising[i] > -falling[j] else j
-                move(steepest, gradient[steepest] / 2)
-        self.vectors, self.coef = self.rows[coef != 0], coef[coef != 0]
-        return float(coef @ (self.labels + gradient) / 2)
+            i = rising.argmax()
+            gaps = np.maximum(rising[i] - gradient, 0) * (coef > lower)
+            if gaps.max() <= TOL:
+                break
+            curvatures = np.maximum(2 - 2 * kernel_row(i), LEAST_CURVATURE)
+            j = (gaps * gaps / curvatures).argmax()
+            step = min(gaps[j] / curvatures[j], upper[i] - coef[i], coef[j] - lower[j])
+            coef[i], coef[j] = min(coef[i] + step, upper[i]), max(coef[j] - step, lower[j])
+            gradient -= step * (kernel_row(i) - kernel_row(j))
+        support = np.flatnonzero(coef[:n_rows])
+        self.vectors, self.coef = self.rows[support], coef[support]
+        self.intercept = rising[i] - gaps.max() / 2 if bias == "free" else -coef[n_rows]
+        return float(coef[:n_rows] @ self.labels + coef @ gradient) / 2
 
     def decision_values(self) -> Array:
         return rbf(self.rows, self.vectors) @ self.coef + self.intercept

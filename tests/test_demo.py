@@ -71,7 +71,9 @@ def test_picture_shows_the_cross_and_the_support_vectors():
     axes, items = draw(model, DATA, KNOWNS)
     np.testing.assert_array_equal(items["support vector"].get_offsets(), model.support_vectors)
     np.testing.assert_array_equal(items["class 1.0"].get_offsets(), DATA[KNOWNS == 1])
-    _, beyond_margin, positive, _ = (item for item in axes.collections if getattr(item, "filled", False))
+    _, beyond_margin, positive, _ = (
+        item for item in axes.collections if getattr(item, "filled", False)
+    )
     centres, labels = chequerboard(1, spread=0)
     np.testing.assert_array_equal(positive.get_paths()[0].contains_points(centres), labels == 1)
     assert beyond_margin.get_paths()[0].contains_points([(0.5, 0.4), (0.4, 0.5), (0.6, 0.5)]).all()

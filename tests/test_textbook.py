@@ -104,7 +104,10 @@ def test_single_queries_and_batches_match_numpy_far_from_the_origin(n_support, n
         (kernelGauss, 2, gauss(queries, data, 2)),
         (kernelLinear, 1e6, (queries - 1e6) @ (data - 1e6).T),
     ]:
-        arguments, expected = (data, knowns, supports, function, (param,)), (K + 1) @ (knowns * supports)
+        arguments, expected = (
+            (data, knowns, supports, function, (param,)),
+            (K + 1) @ (knowns * supports),
+        )
         np.testing.assert_allclose(svmPredict(queries, *arguments), expected, atol=1e-10)
         assert svmPredict(queries[0], *arguments) == pytest.approx(expected[0], abs=1e-10)
 

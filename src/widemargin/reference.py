@@ -4,9 +4,11 @@ It shares no code with the rest of widemargin. With labels y of +1 and -1 and a 
 c[i] = y[i] * alpha[i] for each row, training solves
 
     maximise    sum_i y[i] c[i] - 1/2 sum_ij c[i] c[j] k(x[i], x[j])
-    subject to  0 <= y[i] c[i] <= C,  and  sum_i c[i] = 0 if the bias is free.
+    subject to  0 <= y[i] c[i] <= C  and  sum_i c[i] = 0.
 
-A regularised bias drops the sum and uses k + 1 in place of k.
+A regularised bias drops the sum and uses k + 1 in place of k, which takes 1/2 (sum_i c[i])^2 off
+the objective. That is the same problem with one more coefficient, which is unbounded and so can
+balance the sum: its label is 0, and its kernel is 1 with itself and 0 with every row.
 """
 
 import math
@@ -22,12 +24,19 @@ LEAST_CURVATURE = 1e-12  # Between equal rows the objective is a line: step as f
 
 def rbf(gamma: float) -> KernelFunction:
     """The kernel exp(-gamma |x - z|^2)."""
-    return lambda x, z: math.exp(-gamma * sum((a - b) ** 2 for a, b in zip(x, z, strict=True)))
+
+    def kernel(x: Row, z: Row) -> float:
+        squared_distance = 0.0
+        for a, b in zip(x, z):
+            squared_distance += (a - b) * (a - b)
+        return math.exp(-gamma * squared_distance)
+
+    return kernel
 
 
 def linear(x: Row, z: Row) -> float:
     """The kernel x.z."""
-    return sum(a * b for a, b in zip(x, z, strict=True))
+    return sum(a * b for a, b in zip(x, z))
 
 
 def polynomial(gamma: float, coef0: float, degree: int) -> KernelFunction:
@@ -52,7 +61,7 @@ class Machine:
     objective: float
 
     def decision_value(self, query: Row) -> float:
-        terms = zip(self.dual_coef, self.support_vectors, strict=True)
+        terms = zip(self.dual_coef, self.support_vectors)
         return sum(coef * self.kernel(vector, query) for coef, vector in terms) + self.intercept
 
     def predict(self, query: Row) -> int:
@@ -70,6 +79,8 @@ def train(
     """Train by sequential minimal optimisation, until the KKT violation is at most `tol`."""
     if len(labels) != len(rows) or set(labels) != {-1, 1}:
         raise ValueError("Each row needs a label of +1 or -1, and both labels must occur.")
+    if len({len(row) for row in rows}) > 1:
+        raise ValueError("The rows must be equally long.")
     if not all(math.isfinite(value) for row in rows for value in row):
         raise ValueError("The rows contain NaN or infinity. Impute those values or drop the rows.")
     if not (0 < C < math.inf and tol > 0):
@@ -77,16 +88,16 @@ def train(
     if bias not in ("free", "regularized"):
         raise ValueError(f"bias must be 'free' or 'regularized', not {bias!r}.")
 
-    dual = Dual(rows, labels, kernel, C, constant=0.0 if bias == "free" else 1.0)
-    intercept = solve_by_pairs(dual, tol) if bias == "free" else solve_one_by_one(dual, tol)
-    support = [i for i, coef in enumerate(dual.coef) if coef != 0]
+    dual = Dual(rows, labels, kernel, C, regularized=bias == "regularized")
+    intercept = solve(dual, tol)
+    support = [i for i in range(len(rows)) if dual.coef[i] != 0]
     return Machine(
         kernel,
         support,
         support_vectors=[rows[i] for i in support],
         dual_coef=[dual.coef[i] for i in support],
-        intercept=intercept,
-        objective=sum(dual.coef[i] * (labels[i] + dual.gradient[i]) for i in support) / 2,
+        intercept=intercept if bias == "free" else sum(dual.coef[i] for i in support),
+        objective=(linear(dual.coef, labels) + linear(dual.coef, dual.gradient)) / 2,
     )
 
 
@@ -99,38 +110,43 @@ class Dual:
         labels: Sequence[float],
         kernel: KernelFunction,
         C: float,
-        constant: float,
+        regularized: bool,
     ) -> None:
-        self.coef = [0.0] * len(rows)
-        self.lower = [min(0.0, C * label) for label in labels]
-        self.upper = [max(0.0, C * label) for label in labels]
-        self.gradient = [float(label) for label in labels]
-        self.diagonal = [kernel(row, row) + constant for row in rows]
-        self.kernel_row = cache(lambda i: [kernel(rows[i], row) + constant for row in rows])
+        extra = int(regularized)
+        self.coef = [0.0] * (len(rows) + extra)
+        self.lower = [min(0.0, C * label) for label in labels] + [-math.inf] * extra
+        self.upper = [max(0.0, C * label) for label in labels] + [math.inf] * extra
+        self.gradient = [float(label) for label in labels] + [0.0] * extra
+        self.diagonal = [kernel(row, row) for row in rows] + [1.0] * extra
 
-    def can_rise(self) -> list[int]:
-        return [i for i, coef in enumerate(self.coef) if coef < self.upper[i]]
+        @cache
+        def kernel_row(i: int) -> list[float]:
+            if i == len(rows):
+                return [0.0] * len(rows) + [1.0]
+            return [kernel(rows[i], row) for row in rows] + [0.0] * extra
 
-    def can_fall(self) -> list[int]:
-        return [i for i, coef in enumerate(self.coef) if coef > self.lower[i]]
+        self.kernel_row = kernel_row
 
-    def move(self, i: int, step: float) -> None:
-        """Add `step` to one coefficient, stopping at its bound."""
-        moved = min(max(self.coef[i] + step, self.lower[i]), self.upper[i])
-        step, self.coef[i] = moved - self.coef[i], moved
-        terms = zip(self.gradient, self.kernel_row(i), strict=True)
-        self.gradient = [gradient - step * value for gradient, value in terms]
+    def move(self, i: int, j: int, step: float) -> None:
+        """Raise coefficient i and lower j by `step`, or as far as the bounds allow."""
+        step = min(step, self.upper[i] - self.coef[i], self.coef[j] - self.lower[j])
+        self.coef[i] = min(self.coef[i] + step, self.upper[i])
+        self.coef[j] = max(self.coef[j] - step, self.lower[j])
+        terms = zip(self.gradient, self.kernel_row(i), self.kernel_row(j))
+        self.gradient = [gradient - step * (first - second) for gradient, first, second in terms]
 
 
-def solve_by_pairs(dual: Dual, tol: float) -> float:
-    """Raise one coefficient and lower another, which keeps their sum. Returns the bias.
+def solve(dual: Dual, tol: float) -> float:
+    """Move pairs of coefficients, which keeps their sum, to the optimum. Returns the bias.
 
-    The first has the steepest gradient, and the second promises the largest gain with it,
-    gap^2 / (2 curvature) (Fan, Chen and Lin, 2005).
+    The first of a pair has the steepest gradient, and the second promises the largest gain with
+    it, gap^2 / (2 curvature) (Fan, Chen and Lin, 2005).
     """
     while True:
-        gradient, can_fall = dual.gradient, dual.can_fall()
-        i = max(dual.can_rise(), key=gradient.__getitem__)
+        gradient, diagonal = dual.gradient, dual.diagonal
+        can_rise = [i for i, coef in enumerate(dual.coef) if coef < dual.upper[i]]
+        can_fall = [j for j, coef in enumerate(dual.coef) if coef > dual.lower[j]]
+        i = max(can_rise, key=gradient.__getitem__)
         lowest = min(gradient[j] for j in can_fall)
         if gradient[i] - lowest <= tol:
             # On the margin the gradient equals the bias, and these two enclose all such rows.
@@ -139,21 +155,7 @@ def solve_by_pairs(dual: Dual, tol: float) -> float:
         best_gain, partner, step, row = 0.0, i, 0.0, dual.kernel_row(i)
         for j in can_fall:
             if (gap := gradient[i] - gradient[j]) > 0:
-                curvature = max(dual.diagonal[i] + dual.diagonal[j] - 2 * row[j], LEAST_CURVATURE)
+                curvature = max(diagonal[i] + diagonal[j] - 2 * row[j], LEAST_CURVATURE)
                 if (gain := gap * gap / curvature) > best_gain:
                     best_gain, partner, step = gain, j, gap / curvature
-        step = min(step, dual.upper[i] - dual.coef[i], dual.coef[partner] - dual.lower[partner])
-        dual.move(i, step)
-        dual.move(partner, -step)
-
-
-def solve_one_by_one(dual: Dual, tol: float) -> float:
-    """Move the steepest coefficient to its best value. Returns the bias."""
-    while True:
-        gradient = dual.gradient
-        movable = [i for i in dual.can_rise() if gradient[i] > tol]
-        movable += [i for i in dual.can_fall() if gradient[i] < -tol]
-        if not movable:
-            return sum(dual.coef)  # What the 1 in k + 1 adds to every decision value.
-        i = max(movable, key=lambda j: abs(gradient[j]))
-        dual.move(i, gradient[i] / max(dual.diagonal[i], LEAST_CURVATURE))
+        dual.move(i, partner, step)

@@ -97,10 +97,7 @@ def svmPredict(
     Its sign is the predicted label. A matrix of queries gives an array.
     """
     vectors, coef, bias = _support_vectors(data, knowns, supports)
-    query = np.asanyarray(query)
-    single = query.ndim < 2
-    queries = dense_rows(query.reshape(1, -1) if single else query, "query", vectors.shape[1])
-
+    queries, single = _queries(query, vectors.shape[1])
     compiled = _compiled(kernelFunc, kernelParams, vectors, queries)
     if compiled is None:
         sums = np.array(
@@ -142,6 +139,19 @@ def _support_vectors(data: Any, knowns: Any, supports: Any) -> tuple[Array, Arra
     rows = dense_rows(data, "data")
     labels = signed_labels(knowns, "knowns", len(rows))
     return gather_support(rows, labels, flat_numbers(supports, "supports", len(rows)))
+
+
+def _queries(query: Any, n_features: int) -> tuple[Array, bool]:
+    """The queries as rows, and whether there was just one, given flat."""
+    flat = np.asarray(query)
+    if flat.ndim > 1:
+        return dense_rows(query, "query", n_features), False
+    row = flat.reshape(1, -1)
+    if row.dtype.kind in "fi" and row.size == n_features and math.isfinite(sum(row[0].tolist())):
+        return np.ascontiguousarray(
+            row, np.float64
+        ), True  # The full checks cost as much as the sum.
+    return dense_rows(row, "query", n_features), True
 
 
 def _compiled(
