@@ -73,17 +73,25 @@ def _sections(results: Results) -> Iterator[str]:
         yield table([_quality_row(*item) for item in cases.items()])
         if name in ("binary", "family", "large"):
             yield table([_work_row(*item, machine["peak"]) for item in cases.items()])
-    headline = cases_in(results, "binary", "family")
-    regression = {name: case for name, case in headline.items() if case["regression"]}
-    others = {name: case for name, case in headline.items() if name not in regression}
-    if headline:
+    if means := list(_headline_rows(cases_in(results, "binary", "family"))):
         yield "### Binary and Family together"
-        means = {
-            "Fit": mean_ratio(headline, "fit"),
-            "Predict, labels": mean_ratio(others, "predict"),
-            "Predict, regression": mean_ratio(regression, "predict"),
+        yield table(means)
+
+
+def _headline_rows(cases: dict[str, Any]) -> Iterator[dict[str, str]]:
+    for task, phase, regression in (
+        ("Fit", "fit", (False, True)),
+        ("Predict labels", "predict", (False,)),
+        ("Predict regression outputs", "predict", (True,)),
+    ):
+        counted = {
+            name: case
+            for name, case in cases.items()
+            if case["regression"] in regression and ratio(case, phase)
         }
-        yield table([{"Task": task, "Geometric mean": times(mean)} for task, mean in means.items()])
+        if counted:
+            mean = times(mean_ratio(counted, phase))
+            yield {"Task": task, "Cases": str(len(counted)), "Geometric mean": mean}
 
 
 def _time(run: Run, phase: str) -> str:
