@@ -24,7 +24,7 @@ EXCEPTIONS = {
     "test_negative_sample_weights_mask_all_samples": WORDING,
     "test_svc_nonfinite_params": WORDING,
     "test_libsvm_convergence_warnings": WORDING,
-    "test_timeout": WORDING,
+    "test_timeout": "expects a warning at max_iter=1, but that one step reaches the optimum",
     "test_probability_raises_futurewarning": DEPRECATION,
     "test_svc_nusvc_probA_probB_deprecated": DEPRECATION,
     "test_negative_weights_svc_leave_just_one_label": NEGATIVE,

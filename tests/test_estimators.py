@@ -19,6 +19,7 @@ from sklearn.datasets import load_iris, make_classification
 from sklearn.ensemble import BaggingClassifier, BaggingRegressor
 from sklearn.exceptions import NotFittedError
 from sklearn.metrics import log_loss
+from sklearn.metrics.pairwise import chi2_kernel
 from sklearn.model_selection import GridSearchCV, cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -62,7 +63,9 @@ def test_parameters_and_tags_are_scikit_learns(Estimator):
         "probability",
     }
     for kernel in ("rbf", "precomputed"):
-        assert get_tags(Estimator(kernel=kernel)) == get_tags(theirs(Estimator)(kernel=kernel))
+        tags = get_tags(theirs(Estimator)(kernel=kernel))
+        tags.input_tags.sparse = kernel == "rbf"  # scikit-learn 1.6.0 leaves this one unset
+        assert get_tags(Estimator(kernel=kernel)) == tags
     assert inspect.signature(Estimator.fit).parameters.keys() == {"self", "X", "y", "sample_weight"}
     X, y = blobs()
     assert not hasattr(Estimator(**expected).fit(X, y), "predict_proba")
@@ -229,6 +232,11 @@ def test_a_callable_kernel_on_strings(Estimator, container, monkeypatch):
     ours = pickle.loads(pickle.dumps(ours))
     assert_allclose(values(ours, container(texts)), values(expected, letters(texts)), atol=1e-5)
     assert list(ours.support_vectors_) == [texts[row] for row in ours.support_]
+
+
+def test_a_callable_kernel_gets_arrays_of_its_own():
+    # chi2_kernel refuses read-only arrays.
+    assert SVC(kernel=chi2_kernel).fit(IRIS, SPECIES).score(IRIS, SPECIES) > 0.95
 
 
 def test_a_callable_kernel_sees_frames_integers_and_missing_values_as_given():

@@ -24,6 +24,8 @@ from ..training import train
 from ..voting import pair_table
 from .objects import SupportObjects, are_vectors, train_on_objects
 
+_MOST_DENSE_WEIGHTS = 2**22
+
 
 class ConvergenceWarning(report.ConvergenceWarning, exceptions.ConvergenceWarning):
     """A fit stopped before it reached `tol`. A filter on either parent catches it."""
@@ -125,7 +127,7 @@ class KernelMachine(BaseEstimator):
         }
         for name, value in optional.items():
             if value is None:
-                vars(self).pop(name, None)
+                self.__dict__.pop(name, None)
             else:
                 setattr(self, name, value)
         return self
@@ -215,10 +217,11 @@ class KernelMachine(BaseEstimator):
     @property
     def coef_(self) -> Any:
         """A linear model's weights, in the input's units."""
-        if self._model.kernel.name != "linear":
-            raise AttributeError("coef_ is only available when using a linear kernel")
         model = self._model
-        if isinstance(model.vectors, Csr) and model.scaling is None:
+        if model.kernel.name != "linear":
+            raise AttributeError("coef_ is only available when using a linear kernel")
+        too_many = len(model.intercept) * model.n_features > _MOST_DENSE_WEIGHTS
+        if too_many and isinstance(model.vectors, Csr) and model.scaling is None:
             coef = _coef_by_pair(model) @ model.support_vectors
         else:
             coef = self._like_input(model.coef.view())
@@ -248,7 +251,7 @@ class Classifier(ClassifierMixin, KernelMachine):
 
     _task = "classify"
 
-    probability: bool
+    probability: bool | str
     class_weight: Any
     decision_function_shape: str
     break_ties: bool
