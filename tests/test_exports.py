@@ -162,10 +162,13 @@ def test_values_of_exactly_zero_go_the_models_way(exported):
         assert_same(exported(model), model, np.ones((1, 1)))
 
 
-@pytest.mark.parametrize("rows", [np.ones((5, 2)), IRIS])
-def test_rows_on_a_one_class_boundary_stay_inliers(exported, rows):
-    model = wm.train(rows, task="outliers", nu=0.1)
-    assert_same(exported(model), model, rows)
+@pytest.mark.parametrize(
+    ("rows", "kernel"),
+    [(np.ones((5, 2)), "rbf"), (IRIS, "rbf"), (IRIS + 100, "poly"), (IRIS + 1e4, "linear")],
+)
+def test_rows_on_a_one_class_boundary_stay_inliers(exported, rows, kernel):
+    model = wm.train(rows, task="outliers", nu=0.1, kernel=kernel)
+    np.testing.assert_array_equal(exported(model).run(rows)["prediction"], model.predict(rows))
 
 
 TWO_SITES = IRIS + 1e7 * (np.arange(150) % 2)[:, None] * [1, 0, 0, 0]
@@ -234,6 +237,19 @@ def test_labels_stay_text(exported):
 def test_onnx_labels_keep_their_kind(labels, tmp_path):
     model = wm.train(IRIS, np.asarray(labels)[SPECIES % 2])
     assert_same(InOnnx(model, tmp_path), model, IRIS)
+
+
+def test_onnx_takes_empty_batches_and_passes_nan_on(tmp_path):
+    X = sparse.hstack([RARE_AND_LARGE, sparse.eye(150)], "csr")
+    export = InOnnx(wm.train(X, SPECIES, gamma=0.5, probability=True), tmp_path)
+    assert export.run(np.zeros((0, 155)))["probabilities"].shape == (0, 3)
+    assert np.isnan(export.run(np.diag(np.full(155, np.inf)))["decision"]).all()
+
+
+@needs_compiler
+def test_c_labels_keep_the_training_files_spelling(tmp_path):
+    model = replace(wm.train(IRIS, SPECIES % 2), origin={"labels": ["000", "+1"]})
+    assert InC(model, tmp_path, ["-O0"]).texts("labels", 2) == ["000", "+1"]
 
 
 @needs_compiler

@@ -68,7 +68,7 @@ static void apply_kernel(double *m, int count)
 
 #if N_DENSE
 /* v holds `count` values for each feature in turn. Four at a time spare loads and stores of m. */
-static void add_dense(const double *z, const double *v, int count, double *restrict m)
+static void add_dense(const double *z, const double *v, int count, double *m)
 {
     int f = 0;
     for (; f + 4 <= N_DENSE; f += 4, v += 4 * count) {
@@ -84,7 +84,7 @@ static void add_dense(const double *z, const double *v, int count, double *restr
 
 #if N_DIRECT
 /* These features spread so far that expanding their squares would lose the distance. */
-static void add_direct(const double *z, const double *v, int count, double *restrict m)
+static void add_direct(const double *z, const double *v, int count, double *m)
 {
     for (int f = 0; f < N_DIRECT; f++, v += count)
         for (int i = 0; i < count; i++)

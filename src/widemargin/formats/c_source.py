@@ -14,6 +14,7 @@ from ..engine.csr import Array
 from ..limits import MAX_EXPORT_STACK
 from ..model import Model
 from .atomic import FilePath, replacing
+from .class_names import class_names
 from .formula import Expansion, Hyperplanes, formula_of, input_names
 
 LANES = 8
@@ -89,7 +90,7 @@ def _fragment(file_name: str, fields: Mapping[str, object]) -> str:
 def _texts(model: Model) -> dict[str, Sequence[str]]:
     texts: dict[str, Sequence[str]] = {}
     if model.classes is not None:
-        texts["labels"] = [str(label) for label in model.classes]
+        texts["labels"] = class_names(model)
     if (names := input_names(model)) is not None:
         texts["features"] = names
     return texts

@@ -15,7 +15,7 @@ _LARGEST_EXPANDED_SQUARE = 1e3
 # A feature that is zero in more of the support vectors than this is quicker to skip than to read.
 _MOSTLY_ZERO = 0.7
 _ALWAYS_SMALL = 100_000  # numbers
-_LARGEST_NOISE = 0.01  # of a decision value's natural size
+_LARGEST_NOISE = 2e-3  # of a decision value's natural size
 
 
 @dataclass(frozen=True, eq=False)
@@ -211,7 +211,8 @@ def _check_noise(model: Model, expansion: Expansion) -> None:
     # By Cauchy and Schwarz, |k(x, v)| <= size(x) size(v). Rounding errors add in quadrature.
     sizes = np.sqrt(squares)
     terms = np.linalg.norm(np.abs(expansion.coef).max(axis=0) * sizes) * np.median(sizes)
-    noise, natural_size = np.finfo(np.float64).eps * terms, 1.0  # the margin
+    noise = np.finfo(np.float64).eps * terms * (kernel.degree if kernel.name == "poly" else 1)
+    natural_size = 1.0  # the margin
     if model.task == "regress":
         natural_size = np.abs(model.predict(model.vectors[:: 1 + len(sizes) // 100])).max()
     if not noise <= _LARGEST_NOISE * natural_size:

@@ -43,7 +43,10 @@ class Builder:
 
     def map_rows(self, function: Callable[[Builder, str], str], rows: str) -> str:
         """The results of function(builder, row), stacked. Only one row's work is held at once."""
-        return self("Scan", rows, body=self._body(function, 1), num_scan_inputs=1)
+        # onnxruntime cannot scan an empty batch, so a row of zeros goes along and is dropped.
+        padded = self("Pad", rows, [0, 0, 1, 0])
+        results = self("Scan", padded, body=self._body(function, 1), num_scan_inputs=1)
+        return self("Slice", results, [0], [-1], [0])
 
     def graph(self, name: str, inputs: Sequence[Any], outputs: Sequence[Any]) -> Any:
         return onnx.helper.make_graph(self.nodes, name, inputs, outputs, self.constants)

@@ -12,6 +12,7 @@ from ..calibration import PROBABILITY_FLOOR, Calibration
 from ..engine.csr import Array
 from ..model import Model
 from .atomic import FilePath, replacing
+from .class_names import class_names
 from .formula import Expansion, Hyperplanes, formula_of, input_names
 from .onnx_builder import DOUBLE, INT64, Builder, onnx
 
@@ -25,7 +26,8 @@ def write_onnx(model: Model, path: FilePath) -> None:
     formula = formula_of(model, skip_zeros=not isinstance(model.vectors, np.ndarray))
     op = Builder()
     sums = _planes(op, formula) if isinstance(formula, Hyperplanes) else _expansion(op, formula)
-    values = op("Add", sums, formula.intercept, name="decision")
+    nan_if_invalid = op("ReduceSum", op("Sub", INPUT, INPUT), [1])
+    values = op("Add", op("Add", sums, formula.intercept), nan_if_invalid, name="decision")
 
     describe = onnx.helper.make_tensor_value_info
     outputs = [
@@ -34,7 +36,7 @@ def write_onnx(model: Model, path: FilePath) -> None:
     ]
     metadata = {}
     if model.classes is not None:
-        metadata["labels"] = json.dumps(model.classes.tolist(), default=str)
+        metadata["labels"] = json.dumps(_label_table(model, model.classes).tolist())
         if model.calibration is not None:
             shares = _probabilities(op, model.calibration, values, len(model.classes))
             outputs.append(describe(shares, DOUBLE, ["rows", len(model.classes)]))
@@ -124,7 +126,7 @@ def _measures(op: Builder, formula: Expansion) -> str:
 
 
 def _other_features_term(op: Builder, formula: Expansion) -> str:
-    """Shape (rows, 1). It is NaN for a row with NaN or infinity, even where all weights are 0."""
+    """The part of the query's term that `weights` gives, with shape (rows, 1)."""
     is_rbf, features = formula.kernel.name == "rbf", formula.features
     if formula.weights is not None:
         weights = op.constant(formula.weights)
@@ -142,7 +144,7 @@ def _prediction(op: Builder, model: Model, values: str) -> int:
     if model.task == "regress":
         op("Squeeze", values, [1], name="prediction")
         return DOUBLE
-    labels = np.array([-1, 1]) if model.classes is None else _label_table(model.classes)
+    labels = np.array([-1, 1]) if model.classes is None else _label_table(model, model.classes)
     test = "GreaterOrEqual" if model.task == "classify" and len(labels) == 2 else "Greater"
     positive = op("Cast", op(test, values, 0.0), to=INT64)
     if len(labels) == 2:
@@ -156,14 +158,14 @@ def _prediction(op: Builder, model: Model, values: str) -> int:
     return onnx.helper.np_dtype_to_tensor_dtype(labels.dtype)
 
 
-def _label_table(classes: Array) -> Array:
+def _label_table(model: Model, classes: Array) -> Array:
     """The labels in a type that ONNX has: bool, int64, uint64, double or text."""
     if classes.dtype == object and not isinstance(classes[0], str):
         classes = np.array(classes.tolist())
     widest = {"b": np.bool_, "i": np.int64, "u": np.uint64, "f": np.float64}
     if classes.dtype.kind in widest:
         return classes.astype(widest[classes.dtype.kind])
-    return np.array([str(label) for label in classes], object)
+    return np.array(class_names(model), object)
 
 
 def _pair_table(n_classes: int) -> tuple[Array, Array]:
