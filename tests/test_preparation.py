@@ -130,6 +130,10 @@ def test_categories_match_by_value():
         assert_array_equal(encoding.transform({"c": cells}), np.eye(5)[[place]])
 
 
+def test_typographic_signs_match_typed_ones():
+    assert Encoding.fit({"c": ["it's a - b", "it’s\xa0a – b"]}).feature_names == ("c=it's a - b",)
+
+
 def test_common_gaps_are_a_category():
     encoding = Encoding.fit({"garage": ["None"] * 10 + ["small"] * 30})
     assert encoding.feature_names == ("garage=(missing)", "garage=small")
@@ -228,7 +232,7 @@ def test_spellings_of_numbers_and_gaps():
 
 @pytest.mark.parametrize(
     "form",
-    ["%Y-%m-%d", "%Y/%m/%d", "%d/%m/%Y", "%m/%d/%y", "%d.%m.%Y", "%d-%b-%y", "%B %d, %Y"]
+    ["%Y-%m-%d", "%Y/%m/%d", "%d/%m/%Y", "%m/%d/%y", "%d.%m.%Y", "%d-%b-%y", "%A, %B %d, %Y"]
     + ["%Y-%m-%dT%H:%M:%SZ", "%m/%d/%Y %I:%M %p", "%d.%m.%Y %H:%M:%S.%f"],
 )
 def test_dates_match_the_calendar(form):

@@ -7,6 +7,8 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
+import widemargin as wm
+from widemargin.cli import main
 from widemargin.formats import tables_text
 from widemargin.formats.tables import TableOptions, is_table, read_batches, read_table
 from widemargin.preparation import Encoding
@@ -92,6 +94,7 @@ FAULTS = {
     "no header": (CLEAN.split("\n", 1)[1], {}, "line 1: '1200.5' looks like data.*--no-header"),
     "text without a header": ("p,x,s\ne,x,y\np,b,s\n", {}, "line 1: 'p' looks like data"),
     "units": (CLEAN.replace("\n", "\ng,,years,-\n", 1), {}, "line 2, column 'mass': 'g'.*units"),
+    "no units": (CLEAN.replace("\n", "\n-,,-,\n", 1), {}, "line 2: these dashes"),
     "stray word": (CLEAN.replace("30", "thirty"), {}, "line 4, column 'mass': 'thirty' is not"),
     "after a long cell": (
         CLEAN.replace("Bonn", '"Bad\nEms"').replace("30", "x"),
@@ -108,6 +111,8 @@ FAULTS = {
     "open quote": (CLEAN.replace(",b", ',"b', 1), {}, "line 3: a quoted cell is not closed"),
     "totals": (CLEAN + "1236.75,Total,15,\n", {}, "line 6: .*totals"),
     "totals in German": (CLEAN + "1,Ulm,1,a\n1237.75,Summe,16,a\n", {}, "line 7: .*totals"),
+    "averages": (CLEAN + "309.2,,5,Average\n", {}, "line 6: .*totals"),
+    "footnote": (CLEAN + ",,,\nSource: a survey,,,\n", {}, "line 7: .*a note"),
     "repeated name": (CLEAN.replace("age", "mass"), {}, " has 2 columns named 'mass'"),
     "no targets": ("a,b\n1,\n2,NA\n", {}, "column 'b': no row has a target"),
     "windows": (CLEAN.encode("cp1252"), {}, "line 2: this is not utf-8.*--encoding"),
@@ -259,6 +264,24 @@ def test_parquet_reads_as_csv_does(save, small_batches, compress):
     frame["mass"] = ["1", "2", "3", "x"]
     with pytest.raises(ValueError, match="t.parquet, row 4, column 'mass'"):
         prepared(save(compress(frame.to_parquet()), "t.parquet"))
+
+
+def test_a_saved_model_gives_pandas_the_labels_of_the_command(save, capsys):
+    header, lines = random_file(0)
+    data = save("\n".join([header, *lines, ",,,,,"]))
+    queries = save("\n".join([header, *random_file(1)[1], "1,new,,,new,1"]), "queries.csv")
+    model = data.with_suffix(".wm")
+    assert not main(["train", str(data), "--target", "y", "-C", "100", "-q", "-o", str(model)])
+    assert not main(["predict", str(model), str(queries), "-q"])
+    printed = capsys.readouterr().out.split()[1:]
+    assert len(set(printed)) == 2
+    frame = pd.read_csv(queries)
+    assert_array_equal(wm.load(model).predict(frame), np.array(printed, float))
+    training = pd.read_csv(data)
+    direct = wm.train(training.drop(columns="y"), training["y"], C=100, prepare=True)
+    assert_allclose(
+        direct.decision_function(frame), wm.load(model).decision_function(frame), atol=1e-2
+    )
 
 
 def test_batches_are_read_only_as_they_are_needed(save, small_batches):

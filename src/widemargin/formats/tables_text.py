@@ -31,7 +31,7 @@ BATCH_CELLS, BATCH_ROWS = 2**18, 2**14
 # In order of preference: a comma is the likeliest to be part of a cell.
 _SEPARATORS = "\t;|,"
 _SAMPLE_LINES = 40
-_TOTALS = frozenset(["total", "totals", "grandtotal", "sum"])
+_TOTALS = frozenset(["total", "totals", "grandtotal", "sum", "average", "mean"])
 _AS_NAN = dict.fromkeys(GAPS, "nan")
 _GROUPED_NUMBER = {
     mark: re.compile(rf"[-+−]?(?:[1-9]\d{{0,2}}(?:[{group}'’\s]\d{{3}})+|\d*)(?:\{mark}\d+)?")
@@ -100,7 +100,7 @@ class TextReader:
     def batches(self, ignored: set[str], target: str | None, keep_blank: bool) -> Iterator[Table]:
         """Columns of plain numbers come as float64. Others, and the target, come as text."""
         rows = self._rows(keep_blank)
-        totals = _TotalsCheck()
+        footer = _FooterCheck()
         # Files with semicolons mostly come from places that write 3.750 for 3750.
         points_in_doubt = self._separator == ";" and not self._options.decimal
         while batch := list(islice(rows, batch_size(self.names))):
@@ -114,10 +114,10 @@ class TextReader:
                 if self._options.decimal:
                     cells = self._with_decimal_points(cells, name, lines)
                 columns[name] = np.array(cells, object) if name == target else _compact(cells)
-            totals.add(columns, batch[-1])
+            footer.add(columns, batch[-1])
             yield Table(columns, lines, source=self._source, unit="line")
-        if (line := totals.line()) is not None:
-            raise self._error(line, "this looks like a row of totals, and not data. Remove it.")
+        if (line := footer.line()) is not None:
+            raise self._error(line, "this looks like totals or a note, and not data. Remove it.")
 
     def _error(self, line: int, problem: str) -> ValueError:
         return ValueError(f"{self._source}, line {line}: {problem}")
@@ -195,6 +195,9 @@ class TextReader:
                 f"{quote(next(filter(None, header)))} begins a line with names for only {named} of "
                 f"{usual} columns. If the names are on line {line}, pass --skip-rows {line - 1}.",
             )
+        line, first_row = below[0]
+        if len(header) > 1 and re.fullmatch(r"[\s:]*[-–—=][-–—=\s:+]*", "".join(first_row)):
+            raise self._error(line, "these dashes are units or a ruler, and not data. Remove them.")
         if self._options.header is None and (cell := _data_in(header, [row for _, row in below])):
             raise self._error(
                 self._header_line,
@@ -238,8 +241,8 @@ class TextReader:
         return tuple(map(plain.get, cells, cells))
 
 
-class _TotalsCheck:
-    """Notices a last row that sums the others, in whichever language it is labelled."""
+class _FooterCheck:
+    """Notices a last row that is a note, or that sums the others in whichever language."""
 
     def __init__(self) -> None:
         self._sums: Counter[str] = Counter()
@@ -255,8 +258,12 @@ class _TotalsCheck:
                 if cells.dtype != object:
                     self._sums[name] += np.nansum(cells)
 
+    def _is_new(self, text: str) -> bool:
+        texts = (cells for cells in self._columns.values() if cells.dtype == object)
+        return not any(text in cells[:-1] for cells in texts)
+
     def line(self) -> int | None:
-        """The line of the totals, if there is one."""
+        """The line of the footer, if there is one."""
         n_sums = n_numbers = 0
         for name, cells in self._columns.items():
             if cells.dtype != object and 0 < abs(last := cells[-1]) < np.inf:
@@ -265,6 +272,8 @@ class _TotalsCheck:
                     last not in cells[:-1]
                 )
         line, row = self._last
+        if len(row) > 2 and " " in row[0].strip() and not any(row[1:]) and self._is_new(row[0]):
+            return line
         words = [fold(cell) for cell in row if any(map(str.isalpha, cell))]
         # "Total" may also be a category, so the word alone is not enough.
         if len(words) == 1 and words[0] in _TOTALS and (n_sums or "" in row):

@@ -16,7 +16,9 @@ GAPS = frozenset(
     + ["NaN", "nan", "-NaN", "-nan", "1.#IND", "-1.#IND", "1.#QNAN", "-1.#QNAN"]
 )
 # These may be categories, but among numbers or dates they can only be gaps.
-_PLACEHOLDERS = frozenset(["?", ".", "-", "--", "–", "—", "na", "n/a", "n.a.", "nan", "null"])
+_PLACEHOLDERS = frozenset(
+    ["?", ".", "-", "--", "–", "—", "na", "n/a", "n.a.", "nan", "null", "\\n"]
+)
 
 LARGEST_EXACT_INTEGER = 2**53
 SECONDS_A_DAY = 86_400
@@ -38,6 +40,7 @@ _TIME = re.compile(
     re.IGNORECASE,
 )
 _DATE = re.compile(
+    r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]{0,6},? )?"
     r"(\d{1,4}|[a-z]{3,9})([-/. ])(\d\d?|[a-z]{3,9})(?:\2|, )(\d{1,4})(?:(?:t|,? )(.+))?"
 )
 _QUANTITY = re.compile(
@@ -48,7 +51,8 @@ _QUANTITY = re.compile(
 )
 # "Class 3" is a name, but a fraction is a measurement whatever surrounds it.
 _FRACTION_IN_TEXT = re.compile(r"(?P<before>\D{0,30})\d+[.,]\d+(?P<after>\D{0,30})")
-_ASCII_SIGNS = str.maketrans("−–－＋．", "---+.")
+# What word processors and input methods put in the place of the keyboard's own signs.
+_ASCII_SIGNS = str.maketrans("−–—－＋．‘’“”\xa0\u202f", "----+.''\"\"  ")
 
 
 def tidy(text: str) -> str:
@@ -136,7 +140,7 @@ def category_of(text: str) -> str:
         return text.capitalize()
     number = read_number(text)
     if number is None or (math.isfinite(number) and abs(number) >= LARGEST_EXACT_INTEGER):
-        return text
+        return text.translate(_ASCII_SIGNS)
     # Parsers differ in the last bit of a fraction.
     return str(int(number)) if number.is_integer() else f"{number:.15g}"
 
