@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import os
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,8 +13,9 @@ from .engine.cache import CachedGram
 from .engine.csr import Array, Csr
 from .engine.grams import CalledGram, FeatureGram, Gram, SharedGram, StoredGram
 from .engine.linear import LinearGram
+from .engine.problem import Solution
 from .engine.solver import WHOLE_SIZE, Budget, Solver
-from .engine.team import Team
+from .engine.team import Result, Team
 from .formulations import Formulation, Machine, require_feasible_nu
 from .geometry import Geometry, call_kernel
 from .kernels import Kernel
@@ -37,10 +39,26 @@ class Part:
     weights: Array
 
 
-class Fitter:
-    """A training set with its kernel, ready to solve any of its problems."""
+@dataclass(eq=False)
+class Desk:
+    """One part's kernel values and budget, which serve any number of solves in turn."""
 
-    def __init__(self, data: TrainingSet, settings: Settings, team: Team) -> None:
+    part: Part
+    gram: Gram
+    budget: Budget
+    solution: Solution | None = None
+    """That of the latest solve."""
+
+
+class Fitter:
+    """A training set with its kernel, ready to solve any of its problems.
+
+    `gram`, if given, holds that kernel's values among the merged rows.
+    """
+
+    def __init__(
+        self, data: TrainingSet, settings: Settings, team: Team, gram: Gram | None = None
+    ) -> None:
         self.data, self.settings = data, settings
         self.memory = resolve_memory(settings.memory)
         self.pairs = [(0, 0)] if data.classes is None else class_pairs(len(data.classes))
@@ -53,11 +71,13 @@ class Fitter:
         self.scaling, self.spread, self.shared_values = None, 1.0, 0
         self._lift: Array | None = None
         if settings.kernel_name == "precomputed":
-            self.kernel, self.gram = Kernel("precomputed"), self._precomputed()
+            self.kernel, self.gram = Kernel("precomputed"), gram or self._precomputed()
             return
         geometry = Geometry(data.matrix, data.order, settings.standardize)
         self.kernel, self.scaling = geometry.fit(settings, data.weights, team)
-        self.gram = self._called() if self.kernel.function else self._built_in(geometry, team)
+        if gram is None:
+            gram = self._called() if self.kernel.function else self._built_in(geometry, team)
+        self.gram = gram
 
     def part(self, index: int) -> Part:
         """The problem of pair `index`. Of two classes the second is +1, and of more the first."""
@@ -73,26 +93,39 @@ class Fitter:
         signs[:split] *= -1
         return Part(rows, signs, self.weights[rows])
 
-    def fit(self, starts: list[Array | None] | None, team: Team, meter: Meter) -> list[Machine]:
-        """A machine for each problem. `starts` may give each a coefficient for its every row."""
-        n_bytes = self._problem_bytes()
+    def fit(
+        self,
+        starts: list[Array | None] | None,
+        team: Team,
+        meter: Meter,
+        then: Callable[[int, Desk, Machine, Team], None] | None = None,
+    ) -> list[Machine]:
+        """A machine for each problem. `starts` may give each a coefficient for its every row.
+
+        `then` is called after each solve, while the problem's desk is still there.
+        """
 
         def fit_one(index: int, team: Team) -> Machine:
-            start = None if starts is None else starts[index]
-            return self.solve(self.part(index), start, n_bytes, team, meter, index)
+            desk = self.desk(index)
+            form = self.formulate(desk.part, self.settings)
+            if starts is not None and (start := starts[index]) is not None:
+                form.start_from(start)
+            machine = self.solve(desk, form, team, meter.watcher(index))
+            if then is not None:
+                then(index, desk, machine, team)
+            meter.finish(index, machine.violation)
+            return machine
 
-        at_once = int(self.memory // n_bytes) if len(self.data) > WHOLE_SIZE else 1
-        return team.map(fit_one, range(len(self.pairs)), 1 if self.kernel.function else at_once)
+        return self.each_pair(fit_one, team)
 
-    def solve(
-        self, part: Part, start: Array | None, n_bytes: float, team: Team, meter: Meter, index: int
-    ) -> Machine:
+    def each_pair(self, function: Callable[[int, Team], Result], team: Team) -> list[Result]:
+        """`function(index, team)` for each problem, as many at once as the memory allows."""
+        at_once = int(self.memory // self._problem_bytes()) if len(self.data) > WHOLE_SIZE else 1
+        return team.map(function, range(len(self.pairs)), 1 if self.kernel.function else at_once)
+
+    def desk(self, index: int) -> Desk:
         settings, gram = self.settings, self.gram
-        form = Formulation(settings, part.rows, part.targets, part.weights, self.spread)
-        if start is not None:
-            form.start_from(start)
-        if settings.max_iter < 0 and settings.max_rounds is None:
-            gram.approach(form.problem, n_bytes, team)
+        part, n_bytes = self.part(index), self._problem_bytes()
         if self._caches(len(part.rows)):
             assert isinstance(gram, FeatureGram)
             capacity = int(0.75 * n_bytes / (4 * len(part.rows)))
@@ -105,10 +138,22 @@ class Fitter:
             settings.relax,
             len(self.data) <= _POLISHED_ROWS,
         )
-        machine = form.machine(
-            Solver(form.problem, gram, budget, team, meter.watcher(index)).solve()
-        )
-        meter.finish(index, machine.violation)
+        return Desk(part, gram, budget)
+
+    def formulate(self, part: Part, settings: Settings) -> Formulation:
+        return Formulation(settings, part.rows, part.targets, part.weights, self.spread)
+
+    def solve(
+        self,
+        desk: Desk,
+        form: Formulation,
+        team: Team,
+        watch: Callable[[Solver], None] | None = None,
+    ) -> Machine:
+        if self.settings.max_iter < 0 and self.settings.max_rounds is None:
+            self.gram.approach(form.problem, desk.budget.n_bytes, team)
+        desk.solution = Solver(form.problem, desk.gram, desk.budget, team, watch).solve()
+        machine = form.machine(desk.solution)
         if self._lift is not None:
             assert isinstance(self.gram, LinearGram)
             weights = self.gram.rows.combine(machine.rows, machine.coef)
