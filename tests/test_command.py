@@ -17,8 +17,8 @@ from command_helpers import write_rows
 from widemargin.cli import COMMANDS, queries
 from widemargin.cli import train as train_command
 from widemargin.cli.scores import ClassScore, RegressionScore
-from widemargin.cli.validation import fold_splits, held_out_split
 from widemargin.formats import libsvm_text
+from widemargin.splits import fold_splits, held_out_split
 
 RNG = np.random.default_rng(0)
 X = RNG.standard_normal((120, 3)).round(3)

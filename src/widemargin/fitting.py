@@ -50,14 +50,19 @@ class Desk:
     """That of the latest solve."""
 
 
-class Fitter:
-    """A training set with its kernel, ready to solve any of its problems.
+@dataclass(frozen=True, eq=False)
+class Shared:
+    """Kernel values among the merged rows that are already stored, and their `spread`."""
 
-    `gram`, if given, holds that kernel's values among the merged rows.
-    """
+    gram: StoredGram
+    spread: float
+
+
+class Fitter:
+    """A training set with its kernel, ready to solve any of its problems."""
 
     def __init__(
-        self, data: TrainingSet, settings: Settings, team: Team, gram: Gram | None = None
+        self, data: TrainingSet, settings: Settings, team: Team, shared: Shared | None = None
     ) -> None:
         self.data, self.settings = data, settings
         self.memory = resolve_memory(settings.memory)
@@ -71,13 +76,17 @@ class Fitter:
         self.scaling, self.spread, self.shared_values = None, 1.0, 0
         self._lift: Array | None = None
         if settings.kernel_name == "precomputed":
-            self.kernel, self.gram = Kernel("precomputed"), gram or self._precomputed()
-            return
-        geometry = Geometry(data.matrix, data.order, settings.standardize)
-        self.kernel, self.scaling = geometry.fit(settings, data.weights, team)
-        if gram is None:
-            gram = self._called() if self.kernel.function else self._built_in(geometry, team)
-        self.gram = gram
+            self.kernel = Kernel("precomputed")
+        else:
+            geometry = Geometry(data.matrix, data.order, settings.standardize)
+            self.kernel, self.scaling = geometry.fit(settings, data.weights, team)
+        self.gram: Gram
+        if shared is not None:
+            self.gram, self.spread = shared.gram, shared.spread
+        elif self.kernel.name == "precomputed":
+            self.gram = self._precomputed()
+        else:
+            self.gram = self._called() if self.kernel.function else self._built_in(geometry, team)
 
     def part(self, index: int) -> Part:
         """The problem of pair `index`. Of two classes the second is +1, and of more the first."""

@@ -9,3 +9,4 @@ MAX_MODEL_DESCRIPTION_BYTES = 2**26  # the JSON in a model file
 MAX_EXPORT_NUMBERS = 2**27  # 1 GiB; an ONNX file and a C program's static data both end at 2 GiB
 MAX_EXPORT_STACK = 2**22  # bytes of stack for one call of exported C
 MAX_WEIGHT = 1e100
+MAX_SEARCH_CELLS = 100_000  # combinations of settings in one search

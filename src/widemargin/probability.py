@@ -1,8 +1,8 @@
 """Fits each class pair's sigmoid to the decision values that rows get while they are held out.
 
 Taking out a row that is no support vector changes nothing, so its training value is its held-out
-value already. Only the support vectors are dealt into folds, and each fold starts from the full
-solution.
+value already. Only the support vectors are dealt into folds. Each fold starts from the full
+solution and, as it feeds a sigmoid and no prediction, is solved roughly and near the margin only.
 """
 
 from __future__ import annotations
@@ -13,50 +13,80 @@ import numpy as np
 
 from .calibration import Calibration, fit_sigmoid
 from .engine.csr import Array
-from .engine.solver import Budget, Solver
+from .engine.grams import StoredGram
+from .engine.solver import WHOLE_SIZE, Solver
 from .engine.team import Team
-from .fitting import Fitter
+from .fitting import Desk, Fitter
 from .formulations import Formulation, Machine
 from .warm_start import restart
 
-FOLDS = 5
-# Of the spread of the decision values. A sigmoid averages out errors of this size.
-_FOLD_TOLERANCE = 0.1
+LEAST_ROWS = 5
+"""A pair with a class of fewer distinct rows is calibrated on its training values."""
+_TOLERANCE = 0.15  # of the margin, or of the values' deviation if that is less
+_LEAST_RESERVES = 16
 
 
-def calibrate(
-    fitter: Fitter, machines: list[Machine], generator: np.random.Generator, team: Team
-) -> Calibration:
-    ranks = generator.permutation(len(fitter.data))
-    at_once = 1 if fitter.kernel.function else min(16, len(machines))
+class Calibrator:
+    """Gathers a sigmoid for each pair of `fitter`, from any thread."""
 
-    def sigmoid(index: int, team: Team) -> tuple[float, float]:
-        part, machine, gram = fitter.part(index), machines[index], fitter.gram
-        budget = Budget(fitter.memory / at_once)
+    def __init__(self, fitter: Fitter, seed: int) -> None:
+        self._fitter = fitter
+        self._ranks = np.random.default_rng(seed).permutation(len(fitter.data))
+        n_rivals = len(fitter.data.class_weights) - 1
+        # Coupling averages the errors of many pairs, so fewer folds do for each.
+        self.n_folds = 5 if n_rivals == 1 else 3
+        # Platt's prior gives each pair some doubt, which adds up over a class's rivals and makes
+        # the coupled probabilities timid. Counting each row several times shares that doubt out.
+        self._counts = min(n_rivals, 3) * fitter.data.weights
+        self.calibration = Calibration(*np.zeros((2, len(fitter.pairs))))
+
+    def add(self, index: int, desk: Desk, machine: Machine, team: Team) -> None:
+        """Calibrate pair `index`, which `desk` has just solved."""
+        values, part = self.held_out_values(desk, machine, team), desk.part
+        # Class weights move the boundary, but not how often each class occurs.
+        sigmoid = fit_sigmoid(values, part.targets > 0, self._counts[part.rows])
+        self.calibration.slope[index], self.calibration.offset[index] = sigmoid
+
+    def held_out_values(self, desk: Desk, machine: Machine, team: Team) -> Array:
+        """The training values instead, if a class is too small or the fit stopped short."""
+        part, full = desk.part, desk.solution
+        assert full is not None
+        values: Array = machine.scale * (full.sums[0] + sum(full.levels) / len(full.levels))
+        n_positive = np.count_nonzero(part.targets > 0)
+        if machine.reason or min(n_positive, len(values) - n_positive) < LEAST_ROWS:
+            return values
+        near = _near_the_margin(values, part.targets, full.coef)
+        rows, signs = part.rows[near], part.targets[near]
+        coef, sums = machine.scale * full.coef[near], machine.scale * full.sums.take(near, axis=1)
+        folds = self._deal(np.flatnonzero(coef), signs, rows)
+        gram, budget = desk.gram, replace(desk.budget, polish=False)
+        if len(rows) <= WHOLE_SIZE and not isinstance(gram, StoredGram):
+            gram.block(rows, block := np.empty((len(rows), len(rows))), team)
+            rows = np.arange(len(rows))
+            gram = StoredGram(block, rows)
         # A nu solution is also that of the C problem whose C is its bound.
-        settings = replace(fitter.settings, nu=None, C=machine.unit)
-        form = Formulation(settings, part.rows, part.targets, part.weights, 1.0)
-        support = np.searchsorted(part.rows, machine.rows)
-        form.problem.variables[1, support] = machine.coef
-        form.problem.start_from(form.problem.variables[1])
-        full = Solver(form.problem, gram, replace(budget, max_rounds=0), team).solve()
-        values = full.sums[0] + full.levels[0]
-        positive = part.targets > 0
-        if min(positive.sum(), (~positive).sum()) >= FOLDS and not machine.reason:
-            tol = max(settings.tol, _FOLD_TOLERANCE * min(1.0, float(values.std())))
-            for held in _deal(support, positive, ranks[part.rows]):
-                variables = form.problem.variables.copy()
-                variables[1:, held] = variables[1] = 0
-                problem = replace(form.problem, variables=variables, tol=tol)
-                restart(problem, full, 1.0, gram, team)
-                fold = Solver(problem, gram, budget, team).solve()
-                values[held] = fold.sums[0, held] + fold.levels[0]
-        return fit_sigmoid(values, positive, fitter.data.weights[part.rows])
+        settings = replace(self._fitter.settings, nu=None, C=machine.unit)
+        whole = Formulation(settings, rows, signs, part.weights[near], 1.0).problem
+        whole.tol = max(whole.tol, _TOLERANCE * min(1.0, float(values.std())))
+        for held in folds:
+            problem = replace(whole, variables=whole.variables.copy())
+            problem.variables[2:, held] = 0  # pinned at zero, a row still has its score kept
+            restart(problem, coef, sums, gram, team)
+            fold = Solver(problem, gram, budget, team).solve()
+            values[near[held]] = fold.sums[0, held] + fold.levels[0]
+        return values
 
-    return Calibration(*np.array(team.map(sigmoid, range(len(machines)), at_once)).T.copy())
+    def _deal(self, support: Array, signs: Array, rows: Array) -> list[Array]:
+        """Folds of the support vectors, each with its share of both classes."""
+        shuffled = support[np.lexsort((self._ranks[rows[support]], signs[support]))]
+        return [shuffled[fold :: self.n_folds] for fold in range(min(self.n_folds, len(support)))]
 
 
-def _deal(support: Array, positive: Array, ranks: Array) -> list[Array]:
-    """Folds of the support vectors, each with its share of both classes."""
-    shuffled = support[np.lexsort((ranks[support], positive[support]))]
-    return [shuffled[fold::FOLDS] for fold in range(min(FOLDS, len(support)))]
+def _near_the_margin(values: Array, signs: Array, coef: Array) -> Array:
+    """The places of the support vectors, and of as many rows of each class next in line."""
+    near = coef != 0
+    count = max(np.count_nonzero(near), _LEAST_RESERVES)
+    for sign in (1, -1):
+        others = np.flatnonzero(~near & (signs == sign))
+        near[others[np.argsort(sign * values[others], kind="stable")[:count]]] = True
+    return np.flatnonzero(near)

@@ -8,18 +8,18 @@ import warnings
 from collections.abc import Callable, Mapping
 from typing import Any
 
-import numpy as np
-
 from .assembly import assemble
+from .engine.csr import Array, Matrix
 from .engine.team import Team
 from .fitting import Fitter
 from .inputs import check_rows, check_weights, column_names
 from .model import Model
-from .probability import calibrate
+from .probability import Calibrator
 from .progress import Meter
 from .report import ConvergenceWarning, Progress
 from .resources import resolve_threads
 from .settings import Settings
+from .splits import resolve_seed
 from .training_set import TrainingSet
 from .warm_start import starts_from
 
@@ -83,38 +83,35 @@ def train(
         relax=relax,
         max_rounds=max_rounds,
     )
-    generator = random_generator(random_state) if settings.probability else None
+    seed = resolve_seed(random_state) if settings.probability else None
     fields: dict[str, Any] = {"feature_names": column_names(X)}
     if prepare:
-        from .preparation import Encoding, drop_unlabelled
+        from .preparation import drop_unlabelled
 
         X, y, sample_weight = drop_unlabelled(X, y, sample_weight)
-        encoding = Encoding.fit(
-            X, None if sample_weight is None else check_weights(sample_weight, len(X))
-        )
-        X, fields = (
-            encoding.transform(X),
-            {"encoding": encoding, "feature_names": encoding.feature_names},
-        )
+        X, fields = encode(X, check_weights(sample_weight, len(X)))
     with Team(resolve_threads(threads)) as team:
         data = TrainingSet.build(check_rows(X), y, sample_weight, settings, team)
         fitter = Fitter(data, settings, team)
         starts = None if start is None else starts_from(start, fitter, team)
+        calibrate = None
+        if seed is not None:
+            calibrator = Calibrator(fitter, seed)
+            calibrate, fields["calibration"] = calibrator.add, calibrator.calibration
         with Meter(progress, len(fitter.pairs)) as meter:
-            machines = fitter.fit(starts, team, meter)
-            if generator is not None:
-                fields["calibration"] = calibrate(fitter, machines, generator, team)
+            machines = fitter.fit(starts, team, meter, calibrate)
     model = assemble(fitter, machines, time.perf_counter() - started, **fields)
     if warn and model.report is not None and model.report.reason:
         warnings.warn(model.report.reason, ConvergenceWarning, stacklevel=2)
     return model
 
 
-def random_generator(random_state: Any) -> np.random.Generator:
-    try:
-        return np.random.default_rng(random_state)
-    except (TypeError, ValueError):
-        raise ValueError(
-            "random_state must be an integer of 0 or more, a NumPy generator or None, "
-            f"not {random_state!r}."
-        ) from None
+def encode(table: Any, weights: Array) -> tuple[Matrix, dict[str, Any]]:
+    """A table as numbers, learnt from its rows with weight, and what a Model keeps of that."""
+    from .preparation import Encoding
+
+    encoding = Encoding.fit(table, weights)
+    return encoding.transform(table), {
+        "encoding": encoding,
+        "feature_names": encoding.feature_names,
+    }

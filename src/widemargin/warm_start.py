@@ -8,11 +8,13 @@ import numpy as np
 
 from .engine.csr import Array
 from .engine.grams import Gram
-from .engine.problem import Problem, Solution
+from .engine.problem import Problem
 from .engine.team import Team
 from .fitting import Fitter, Part
 from .model import Model
 from .settings import Settings
+
+_BOUNDED_SHARE = 0.5
 
 
 def starts_from(model: Model, fitter: Fitter, team: Team) -> list[Array | None]:
@@ -64,25 +66,29 @@ def rescaled(coef: Array, part: Part, old_C: float, settings: Settings) -> Array
         return None
     if settings.nu is not None and settings.task == "classify":
         return coef * (settings.nu * len(coef) / size.sum())
-    if settings.task == "outliers" or math.inf in (old_C, settings.C):
-        return coef
+    return coef * growth(coef, part, old_C, settings)
+
+
+def growth(coef: Array, part: Part, old_C: float, settings: Settings) -> float:
+    """The factor that best carries the coefficients of a fit with `old_C` over to the new C."""
+    if math.inf in (old_C, settings.C) or (settings.nu is not None and settings.task != "regress"):
+        return 1.0
     # Variables at their bound tend to stay there. Where they are few, C hardly matters.
+    size = np.abs(coef)
     bounded = size[size >= old_C * part.weights * (1 - 1e-9)].sum()
-    if old_C > settings.C or bounded > size.sum() / 2:
-        return coef * (settings.C / old_C)
-    return coef
+    if old_C > settings.C or settings.nu is not None or bounded > size.sum() * _BOUNDED_SHARE:
+        return settings.C / old_C
+    return 1.0
 
 
-def restart(problem: Problem, solution: Solution, factor: float, gram: Gram, team: Team) -> None:
-    """Start `problem` near `factor` times the solution of another problem on the same rows.
+def restart(problem: Problem, beta: Array, sums: Array, gram: Gram, team: Team) -> None:
+    """Start `problem` near `beta`, whose scores are `sums`.
 
     The scores carry over, so kernel values are needed only for the rows that had to change.
     """
-    problem.start_from(factor * solution.beta)
-    coef = problem.variables[1].reshape(len(problem.rows), -1).sum(axis=1)
-    changes = coef - factor * solution.coef
-    problem.sums = factor * solution.sums
+    problem.start_from(beta)
+    rows, problem.sums = problem.rows, sums
+    changes = (problem.variables[1] - beta).reshape(len(rows), -1).sum(axis=1)
     if len(changed := np.flatnonzero(changes)):
         precise = not gram.allows_float32
-        rows = problem.rows
-        problem.sums += gram.sums(rows[changed], changes[changed], rows, precise, team)[0]
+        problem.sums = sums + gram.sums(rows[changed], changes[changed], rows, precise, team)[0]

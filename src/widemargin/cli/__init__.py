@@ -19,6 +19,7 @@ from .terminal import inert, note
 COMMANDS = (
     "train",
     "predict",
+    "tune",
     "inspect",
     "export",
     "demo",

@@ -4,6 +4,7 @@ import argparse
 import csv
 import os
 from collections.abc import Collection
+from pathlib import Path
 
 from ..formats.atomic import check_writable
 
@@ -93,6 +94,15 @@ def check_output(path: str, *inputs: str) -> None:
     for source in inputs:
         if os.path.isfile(path) and os.path.isfile(source) and os.path.samefile(path, source):
             raise ValueError(f"{path}: the output would overwrite an input. Give it another name.")
+
+
+def model_output(arguments: argparse.Namespace) -> str:
+    """Where to save the model: `-o`, or the data's name with .wm. Checked as by `check_output`."""
+    output: str = arguments.output or f"{Path(arguments.data.removesuffix('.gz')).stem}.wm"
+    if Path(output).suffix.lower() in (".c", ".onnx", ".libsvm"):
+        raise ValueError(f"{output}: a model is a .wm file. Convert it with 'widemargin export'.")
+    check_output(output, arguments.data)
+    return output
 
 
 def _names(text: str) -> list[str]:

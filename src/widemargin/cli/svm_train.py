@@ -18,12 +18,13 @@ from ..formats.libsvm_data import kernel_block, read_libsvm
 from ..formats.libsvm_layout import in_libsvm_order
 from ..formats.libsvm_model import KERNEL_TYPES, SVM_TYPES, integer_labels, write_libsvm_model
 from ..model import Model
+from ..splits import fold_splits
 from ..training import train
 from .libsvm_style import attach_values, check_probability_task, most_probable
 from .options import check_output, input_path
 from .scores import RegressionScore
 from .terminal import say, shows_progress
-from .validation import fold_splits, predict_held_out
+from .validation import predict_held_out
 
 respell = attach_values
 

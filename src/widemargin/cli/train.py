@@ -12,19 +12,19 @@ examples:
 import os
 import warnings
 from argparse import ArgumentParser, Namespace
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from ..splits import fold_splits, held_out_split
 from ..training import train
 from .data import TrainingData, read_training_data, training_keywords
 from .labels import positions
-from .options import add_training_options, check_output, count
+from .options import add_training_options, check_output, count, model_output
 from .scores import ClassScore, OutlierScore, RegressionScore, Score
 from .summary import model_facts, model_lines
 from .terminal import counted, say, say_json
-from .validation import fold_splits, held_out_split, predict_held_out
+from .validation import predict_held_out
 
 FOLDS = 5
 MOST_ROWS_TESTED = 5_000
@@ -42,7 +42,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> None:
-    output = arguments.output or f"{Path(arguments.data.removesuffix('.gz')).stem}.wm"
+    output = model_output(arguments)
     _check_arguments(arguments, output)
     data = read_training_data(arguments)
     keywords = training_keywords(arguments, data)
@@ -67,9 +67,6 @@ def run(arguments: Namespace) -> None:
 def _check_arguments(arguments: Namespace, output: str) -> None:
     if arguments.folds is not None and arguments.folds < 2:
         raise ValueError("--folds must be 2 or more. To skip the score, pass --no-score.")
-    if Path(output).suffix.lower() in (".c", ".onnx", ".libsvm"):
-        raise ValueError(f"{output}: train writes a .wm file. Convert it with 'widemargin export'.")
-    check_output(output, arguments.data)
     if arguments.checkpoint is not None:
         check_output(arguments.checkpoint, arguments.data)
         if os.path.realpath(arguments.checkpoint) == os.path.realpath(output):

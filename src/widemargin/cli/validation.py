@@ -1,39 +1,17 @@
 """Predictions for rows that a model has not seen, from further fits with the same settings."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from ..engine.csr import Array
 from ..model import Model
 from ..report import Progress
+from ..splits import Splits
 from ..training import train
 from .terminal import progress_bar
-
-
-class Splits(NamedTuple):
-    n_fits: int
-    pairs: Iterable[tuple[Array, Array]]
-    """The rows to fit, and the rows to predict."""
-
-
-def fold_splits(n_rows: int, classes: Array | None, n_folds: int, seed: int) -> Splits:
-    """Shuffled folds, each with its share of every class."""
-    order, n_folds = _grouped_order(n_rows, classes, seed), min(n_folds, n_rows)
-    folds = np.arange(n_rows) % n_folds
-    return Splits(n_folds, ((order[folds != k], order[folds == k]) for k in range(n_folds)))
-
-
-def held_out_split(
-    n_rows: int, classes: Array | None, n_fit: int, n_test: int, seed: int
-) -> Splits:
-    """Two random samples with no row in common, each with its share of every class."""
-    order = _grouped_order(n_rows, classes, seed)
-    tested = _evenly(n_test, n_rows)
-    others = np.delete(order, tested)
-    return Splits(1, [(others[_evenly(n_fit, len(others))], order[tested])])
 
 
 def predict_held_out(
@@ -67,12 +45,3 @@ def predict_held_out(
             predictions.append(predict(train(fit_rows, part, **settings), queries))
             tested.append(test)
     return np.concatenate(tested), np.concatenate(predictions)
-
-
-def _grouped_order(n_rows: int, classes: Array | None, seed: int) -> Array:
-    order = np.random.default_rng(seed).permutation(n_rows)
-    return order if classes is None else order[np.argsort(classes[order], kind="stable")]
-
-
-def _evenly(count: int, total: int) -> Array:
-    return np.arange(count) * total // count

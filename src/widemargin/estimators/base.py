@@ -119,6 +119,11 @@ class KernelMachine(BaseEstimator):
         assert model.report is not None
         if not model.report.converged:
             warnings.warn(model.report.reason, ConvergenceWarning, stacklevel=3)
+        return self._hold(model, shape, objects)
+
+    def _hold(
+        self, model: Model, shape: tuple[int, ...], objects: SupportObjects | None = None
+    ) -> Self:
         self.model_, self.shape_fit_, self._objects = model, tuple(shape), objects
         optional = {
             "classes_": model.classes,

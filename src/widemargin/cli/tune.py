@@ -1,0 +1,151 @@
+"""Choose C and gamma by cross-validation, and save the best model.
+
+A list of values is separated by commas or spaces. Without one, the data chooses the values of C
+and gamma. Ctrl-C reports the best of the settings that were finished.
+
+examples:
+  widemargin tune penguins.csv --target species --plot penguins.png
+  widemargin tune spam.svm --standardize -C 1,10,100 --gamma 0.01,0.1,1 -o spam.wm
+  widemargin tune houses.csv --target price --task regress --scoring neg_mean_absolute_error
+"""
+
+import os
+from argparse import ArgumentParser, ArgumentTypeError, Namespace
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from ..extras import require
+from ..formats.atomic import replacing
+from ..tuning import Search, Study
+from ..tuning.grid import spell, spell_value
+from .data import read_training_data, training_keywords
+from .options import add_training_options, check_output, count, gamma, model_output
+from .summary import model_facts, model_lines
+from .terminal import aligned, counted, say, say_json
+
+_AXES: dict[str, Callable[[str], Any]] = {
+    "-C": float,
+    "--gamma": gamma,
+    "--epsilon": float,
+    "--nu": float,
+    "--degree": int,
+    "--coef0": float,
+}
+_PICTURES = (".png", ".svg", ".pdf")
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    add = parser.add_argument
+    add("-o", "--output", metavar="MODEL", help="the model file (the data's name, with .wm)")
+    add("--plot", metavar="FILE", help="draw a heat map in a .png, .svg or .pdf file")
+    add("--top", type=count, default=10, metavar="N", help="the settings to list (10)")
+    add = parser.add_argument_group("the search").add_argument
+    add("--folds", type=count, default=5, metavar="N", help="(5)")
+    add("--scoring", metavar="NAME", help="a scikit-learn scorer, such as f1 (accuracy, or R^2)")
+    for flag, read in _AXES.items():
+        add(flag, type=_list_of(read), nargs="+", action="extend", metavar="LIST", help="to try")
+    add_training_options(parser, omit=_AXES)
+
+
+def run(arguments: Namespace) -> None:
+    output = model_output(arguments)
+    figure = None if arguments.plot is None else _blank_figure(arguments, output)
+    if arguments.task == "outliers":
+        raise ValueError("Outlier detection has no score to tune by. Use 'widemargin train'.")
+    data = read_training_data(arguments)
+    keywords = training_keywords(arguments, data)
+    for name in (flag.lstrip("-") for flag in _AXES):
+        if name in keywords:
+            keywords[name] = [value for values in keywords[name] for value in values]
+    study = Study(data.rows, data.targets, arguments.folds, arguments.scoring, keywords)
+    try:
+        study.run()
+        search = study.conclude()
+    except KeyboardInterrupt:
+        _report(study.result(), arguments, len(data.rows), None)
+        raise
+    assert search.model is not None
+    data.stamp(search.model).save(output)
+    if figure is not None:
+        search.plot(figure.subplots())
+        with replacing(arguments.plot) as file:
+            figure.savefig(file, format=Path(arguments.plot).suffix[1:], dpi=120)
+    _report(search, arguments, len(data.rows), output)
+
+
+def _list_of(read: Callable[[str], Any]) -> Callable[[str], list[Any]]:
+    def values(text: str) -> list[Any]:
+        try:
+            return [read(item.strip()) for item in text.split(",") if item.strip()]
+        except ValueError:
+            hint = ". Put the data file before the lists" * os.path.isfile(text)
+            raise ArgumentTypeError(f"{text!r} is not a list of values like 1,2,3{hint}") from None
+
+    return values
+
+
+def _blank_figure(arguments: Namespace, output: str) -> Any:
+    """Made before the search, so that what would stop the picture is found at once."""
+    path = arguments.plot
+    if Path(path).suffix.lower() not in _PICTURES:
+        raise ValueError(f"{path}: the name of the picture must end in {' or '.join(_PICTURES)}.")
+    check_output(path, arguments.data)
+    if os.path.realpath(path) == os.path.realpath(output):
+        raise ValueError(f"{path}: the model and the picture need different names.")
+    return require("matplotlib.figure", "plot").Figure(layout="constrained")
+
+
+def _report(search: Search, arguments: Namespace, n_rows: int, output: str | None) -> None:
+    """Without an `output`, the search was interrupted."""
+    if arguments.json:
+        say_json({"model": output, "rows": n_rows} | _facts(search))
+    elif not search.ranking:
+        say("Interrupted before any setting had been tried on every fold.")
+    elif output is None:
+        done = f"{len(search.ranking):,} of {counted(len(search.trials), 'setting')}"
+        say(*_table(search, arguments.top), f"Best so far, after {done}: {spell(search.best)}")
+        say("No model was saved.")
+    elif not arguments.quiet:
+        assert search.model is not None
+        tried = f"{counted(len(search.trials), 'setting')} in {arguments.folds} folds"
+        say(f"Tried {tried} of {counted(n_rows, 'row')}, in {search.seconds:.3g} s", "")
+        say(*_table(search, arguments.top))
+        say(f"Best: {spell(search.best)}, with {search.scoring} {search.best_score:.4g}")
+        say(*_edge_lines(search), "", *model_lines(search.model), "", f"Saved {output}")
+        say(*[f"Wrote {arguments.plot}"] * (arguments.plot is not None))
+
+
+def _edge_lines(search: Search) -> list[str]:
+    return [
+        f"The best {name} is on the edge of the grid, the {end} tried. "
+        f"{'Lower' if end == 'lowest' else 'Higher'} values may do better."
+        for name, end in search.edges.items()
+    ]
+
+
+def _table(search: Search, n_lines: int) -> list[str]:
+    scores = search.fold_scores.reshape(len(search.trials), -1)
+    rows = [
+        [
+            str(rank),
+            *map(spell_value, search.grid.cells[cell].values()),
+            f"{scores[cell].mean():#.4g}",
+            f"{scores[cell].std():.2g}",
+        ]
+        for rank, cell in enumerate(search.ranking[:n_lines], 1)
+    ]
+    header = ["rank", *search.axes, search.scoring, "deviation"]
+    return [*aligned([header, *rows], numbers=True), ""] if rows else []
+
+
+def _facts(search: Search) -> dict[str, Any]:
+    scores = search.fold_scores.reshape(len(search.trials), -1)
+    facts: dict[str, Any] = {"scoring": search.scoring, "best": None, "best_score": None}
+    if search.ranking:
+        facts |= {"best": search.best, "best_score": search.best_score, "edges": search.edges}
+    facts["cells"] = [
+        {"settings": cell, "score": row.mean(), "fold_scores": row}
+        for cell, row in zip(search.grid.cells, scores, strict=True)
+    ]
+    return facts | ({} if search.model is None else model_facts(search.model))

@@ -1,0 +1,70 @@
+"""The folds of a search, checked."""
+
+from __future__ import annotations
+
+import warnings
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+
+from ..engine.csr import Array
+from ..settings import ParameterError
+from ..splits import Split, fold_splits
+from ..training_set import TrainingSet
+
+
+def resolve_folds(folds: Any, X: Any, y: Any, data: TrainingSet, seed: int) -> list[Split]:
+    """`folds` is a count, a splitter with `split(X, y)`, or pairs of training and test rows."""
+    if isinstance(folds, Integral) and int(folds) >= 2:
+        return _shuffled(int(folds), data, seed)
+    if isinstance(folds, str) or not (hasattr(folds, "split") or np.iterable(folds)):
+        raise ParameterError(
+            "folds must be an integer of 2 or more, a splitter, or pairs of training rows and "
+            f"test rows, not {folds!r}."
+        )
+    n_rows, splits = len(data.matrix), []
+    for number, pair in enumerate(folds.split(X, y) if hasattr(folds, "split") else folds):
+        if not np.iterable(pair) or len(pair) != 2:
+            raise ValueError(f"Fold {number} must be a pair: the rows to train on and to test.")
+        splits.append((_rows(pair[0], n_rows, number), _rows(pair[1], n_rows, number)))
+    if not splits:
+        raise ValueError("There are no folds. If they came from a generator, it was used up.")
+    return splits
+
+
+def merged_rows(data: TrainingSet) -> Array:
+    """The merged row that each input row went into, or -1 if it has no weight."""
+    merged = np.full(len(data.matrix), -1)
+    merged[data.members] = np.searchsorted(data.firsts, np.arange(len(data.members)), "right") - 1
+    return merged
+
+
+def _shuffled(n_folds: int, data: TrainingSet, seed: int) -> list[Split]:
+    """Only rows with weight are dealt, so that a weight of 0 is like leaving the row out."""
+    rows = np.sort(data.members)
+    if n_folds > len(rows):
+        raise ValueError(f"{len(rows):,} rows cannot fill {n_folds:,} folds. Use fewer folds.")
+    codes = None
+    if data.classes is not None:
+        codes = data.targets[merged_rows(data)[rows]].astype(np.intp)
+        counts = np.bincount(codes)
+        if (fewest := counts.min()) < n_folds:
+            label = data.classes.tolist()[counts.argmin()]
+            warnings.warn(
+                f"Class {label!r} has fewer rows ({fewest}) than there are folds ({n_folds}), so "
+                "some folds cannot test it. Use fewer folds, or add rows of that class.",
+                stacklevel=5,
+            )
+    pairs = fold_splits(len(rows), codes, n_folds, seed).pairs
+    return [(rows[fit], rows[test]) for fit, test in pairs]
+
+
+def _rows(chosen: Any, n_rows: int, number: int) -> Array:
+    try:
+        rows: Array = np.arange(n_rows)[np.asarray(chosen)] if len(chosen) else np.empty(0)
+    except (IndexError, TypeError) as error:
+        raise ValueError(f"Fold {number} must list rows of X by position: {error}.") from None
+    if rows.ndim != 1 or not len(rows):
+        raise ValueError(f"Fold {number} needs a flat list of rows on each side, not empty.")
+    return rows

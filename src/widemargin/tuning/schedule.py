@@ -1,0 +1,138 @@
+"""Shares out the chains, and the memory, among threads or the workers of a Dask cluster.
+
+What a chain computes depends on the data and `memory` alone, so its results are the same
+wherever it runs, and beside whatever else.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any
+
+from ..engine.csr import Csr
+from ..engine.grams import Gram, StoredGram
+from ..engine.team import Team
+from ..extras import require
+from ..fitting import Fitter, Shared
+from ..resources import MEGABYTE, resolve_memory
+from ..settings import Settings
+from ..training_set import TrainingSet
+from .chains import Chain, Material, Trial, run_chain
+from .sharing import is_dear, stored
+
+Record = Callable[[Chain, list[Trial]], None]
+
+# Room for the largest working set and its factorisation.
+_SOLVER_BYTES = 256 * MEGABYTE
+_CHAINS_A_THREAD = 4
+
+
+@dataclass(frozen=True)
+class Plan:
+    """How `memory` is spent."""
+
+    shares: bool
+    """Whether the chains of a kernel read its values from one matrix."""
+    kernels_at_once: int
+    chains_at_once: int
+    chain_megabytes: float
+
+    @classmethod
+    def choose(cls, material: Material, settings: Settings, gram: Gram, learns: bool) -> Plan:
+        """`gram` is that of all the rows, and `learns` says that each fold has its own kernel."""
+        data, memory = material.data, resolve_memory(settings.memory)
+        matrix_bytes = 0.0 if settings.kernel_name == "precomputed" else 8.0 * len(data) ** 2
+        wants = is_dear(gram) or isinstance(gram, StoredGram)
+        # A callable returns its values in an array of its own, which is then copied.
+        peak_bytes = matrix_bytes * (2 if callable(settings.kernel) else 1)
+        shares = wants and not learns and peak_bytes <= 0.75 * memory
+        kernels = 1
+        if shares:
+            kernels = max(1, int(0.5 * memory / max(peak_bytes, 1)))
+            memory -= kernels * matrix_bytes
+        needed = max(16.0 * len(data) ** 2, MEGABYTE)
+        chain_bytes = min(
+            needed, memory if wants and not shares else min(_SOLVER_BYTES, memory / 2)
+        )
+        values = data.matrix.data if isinstance(data.matrix, Csr) else data.matrix
+        # One working copy of the rows is free. Those of further chains count as memory.
+        copy_bytes = 0 if shares else 16 * values.size
+        chains = int((memory + copy_bytes) / (chain_bytes + copy_bytes))
+        if callable(settings.kernel) and not shares:
+            chains = 1  # a user's function need not be safe to call from several threads
+        return cls(shares, kernels, chains, chain_bytes / MEGABYTE)
+
+
+def bare_fitter(data: TrainingSet, settings: Settings, team: Team) -> Fitter:
+    """A fitter wanted only for its kernel. With no memory to spend, it stores no values."""
+    feasible = None if settings.nu is None else math.ulp(0)
+    return Fitter(data, replace(settings, memory=1 / MEGABYTE, nu=feasible), team)
+
+
+def run_here(
+    material: Material, kernels: list[list[Chain]], plan: Plan, threads: int, record: Record
+) -> None:
+    """Run each kernel's chains, one to a thread."""
+    enough = math.ceil(_CHAINS_A_THREAD * threads / len(kernels[0]))
+    size = min(plan.kernels_at_once, enough) if plan.shares else len(kernels)
+    with Team(threads) as team:
+        for start in range(0, len(kernels), size):
+            _run_batch(material, kernels[start : start + size], plan, team, record)
+
+
+def _run_batch(
+    material: Material, kernels: list[list[Chain]], plan: Plan, team: Team, record: Record
+) -> None:
+    jobs: list[tuple[Chain, Shared | None]] = []
+    for chains in kernels:
+        try:
+            shared = _share(material.data, chains[0].settings[0], team) if plan.shares else None
+        except ValueError as error:
+            for chain in chains:
+                record(chain, [Trial(failure=str(error)) for _ in chain.cells])
+        else:
+            jobs += [(chain, shared) for chain in chains]
+
+    def run(job: tuple[Chain, Shared | None], team: Team) -> None:
+        record(job[0], run_chain(material, *job, team))
+
+    team.map(run, jobs, plan.chains_at_once)
+
+
+def _share(data: TrainingSet, settings: Settings, team: Team) -> Shared:
+    fitter = bare_fitter(data, settings, team)
+    return Shared(stored(fitter.gram, len(data), team), fitter.spread)
+
+
+def run_on_cluster(
+    client: Any,
+    material: Material,
+    kernels: list[list[Chain]],
+    plan: Plan,
+    threads: int,
+    record: Record,
+) -> None:
+    """Send the data once, then a task for each chain, or for each set that shares a matrix."""
+    distributed = require("distributed", "dask")
+    tasks = kernels if plan.shares else [[chain] for chains in kernels for chain in chains]
+    [sent] = client.scatter([material], broadcast=True, hash=False)
+    futures = {
+        client.submit(_run_task, sent, chains, plan, threads, pure=False): chains
+        for chains in tasks
+    }
+    try:
+        for future in distributed.as_completed(futures, loop=client.loop):
+            for chain, trials in zip(futures[future], future.result(), strict=True):
+                record(chain, trials)
+    finally:
+        client.cancel([*futures, sent])
+
+
+def _run_task(
+    material: Material, chains: list[Chain], plan: Plan, threads: int
+) -> list[list[Trial]]:
+    results: dict[Chain, list[Trial]] = {}
+    run_here(material, [chains], plan, threads, results.__setitem__)
+    return [results[chain] for chain in chains]

@@ -1,0 +1,56 @@
+"""How well a fold's model does on the rows that it has not seen. Higher is better."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from ..engine.csr import Array
+from ..settings import ParameterError
+
+Scorer = Callable[..., float]
+"""`scorer(model, X, y)`, with `sample_weight` too if there are weights and it takes them."""
+
+
+def accuracy(truth: Array, predicted: Array, weights: Array) -> float:
+    return float(np.average(truth == predicted, weights=weights))
+
+
+def r_squared(truth: Array, predicted: Array, weights: Array) -> float:
+    """As in scikit-learn, constant targets score 1 if they are met and 0 if not."""
+    if len(truth) < 2:
+        raise ValueError("R^2 needs two rows in each fold. Use fewer folds, or another scoring.")
+    error = np.average((truth - predicted) ** 2, weights=weights)
+    spread = np.average((truth - np.average(truth, weights=weights)) ** 2, weights=weights)
+    return float(1 - error / spread if spread else error == 0)
+
+
+def resolve_scorer(scoring: Any, task: str) -> tuple[Scorer | None, str]:
+    """The scorer, or None for accuracy or R^2, and its name."""
+    if scoring is None:
+        if task == "outliers":
+            raise ParameterError(
+                "Outlier detection has no score of its own. Pass labelled rows and a scoring."
+            )
+        return None, "accuracy" if task == "classify" else "R^2"
+    if isinstance(scoring, str) or type(scoring).__module__.startswith("sklearn."):
+        from ..estimators.scorers import model_scorer
+
+        return model_scorer(scoring), scoring if isinstance(scoring, str) else "score"
+    if not callable(scoring):
+        raise ParameterError(
+            "scoring must be a scikit-learn scorer or its name, or a function of (model, X, y), "
+            f"not {scoring!r}."
+        )
+    return scoring, "score"
+
+
+def call_scorer(scorer: Scorer, model: Any, X: Any, y: Any, weights: Array | None) -> float:
+    weighs = weights is not None and "sample_weight" in inspect.signature(scorer).parameters
+    score = scorer(model, X, y, sample_weight=weights) if weighs else scorer(model, X, y)
+    if np.isnan(score := float(score)):
+        raise ValueError("The score is NaN. A fold may have too few rows, or lack a class.")
+    return score

@@ -1,0 +1,178 @@
+"""`tune`: check the data and the grid, run the chains, and refit the best cell."""
+
+from __future__ import annotations
+
+import inspect
+import time
+import warnings
+from dataclasses import fields, replace
+from typing import Any
+
+import numpy as np
+
+from ..engine.team import Team
+from ..inputs import check_rows, check_targets, check_weights, column_names
+from ..progress import Meter
+from ..report import ConvergenceWarning
+from ..resources import resolve_threads
+from ..settings import Settings, check_flag
+from ..splits import resolve_seed
+from ..training import encode, train
+from ..training_set import TrainingSet
+from .chains import Chain, Material, Trial
+from .folds import resolve_folds
+from .grid import AXES, Grid, completed, read_axes, spell
+from .result import Search
+from .schedule import Plan, bare_fitter, run_here, run_on_cluster
+from .scoring import resolve_scorer
+
+_SETTINGS = {item.name for item in fields(Settings)}
+
+
+def tune(
+    X: Any,
+    y: Any = None,
+    *,
+    folds: Any = 5,
+    scoring: Any = None,
+    refit: bool = True,
+    client: Any = None,
+    **keywords: Any,
+) -> Search:
+    """Score a grid of settings by cross-validation, and train the best on all the rows.
+
+    `keywords` are those of `train`. C, gamma, epsilon, nu, degree and coef0 may each be a list of
+    values to try. Where C or gamma matters and is left out, the data chooses its list; in
+    regression, a list of C so chosen comes with one of epsilon.
+
+    `folds` is a number of shuffled, stratified folds, a scikit-learn splitter, or pairs of
+    training rows and test rows. `scoring` is accuracy or R^2 by default; it may be a scikit-learn
+    scorer or its name, or a function of (model, X, y) that is higher for a better model.
+    `client` is a Dask client, whose workers then do the fits.
+
+    A cell that cannot be solved or scored gets NaN and a warning, and the search goes on.
+    """
+    refit = check_flag("refit", refit)
+    study = Study(X, y, folds, scoring, keywords)
+    study.run(client)
+    return study.conclude(refit)
+
+
+class Study:
+    """A search under way. After an interrupted `run`, `result` has the cells that were finished."""
+
+    def __init__(self, X: Any, y: Any, folds: Any, scoring: Any, keywords: dict[str, Any]) -> None:
+        self._started = time.perf_counter()
+        call = inspect.signature(train).bind(X, y, **keywords)
+        call.apply_defaults()
+        self._options = options = call.arguments
+        self._keywords = {
+            name: value for name, value in keywords.items() if name not in AXES or value is not None
+        }
+        wanted = {name: value for name, value in keywords.items() if name in _SETTINGS}
+        if options["prepare"]:
+            wanted["standardize"] = True
+        settings, given = read_axes(wanted)
+        scorer, self._scoring = resolve_scorer(scoring, settings.task)
+        with Team(resolve_threads(options["threads"])) as team:
+            self._material = self._gather(settings, folds, scorer, team)
+            data = self._material.data
+            probe = bare_fitter(data, replace(settings, gamma="scale", degree=1), team)
+        self.grid = Grid(completed(given, settings, data, probe.kernel.gamma))
+        learns = settings.standardize or "scale" in self.grid.axes.get("gamma", ())
+        self._plan = Plan.choose(self._material, settings, probe.gram, learns)
+        self._settings = replace(settings, memory=self._plan.chain_megabytes)
+        self._trials: dict[tuple[int, int], Trial] = {}
+
+    def _gather(self, settings: Settings, folds: Any, scorer: Any, team: Team) -> Material:
+        X, y, sample_weight = (self._options[name] for name in ("X", "y", "sample_weight"))
+        table, model_fields = None, {"feature_names": column_names(X)}
+        if self._options["prepare"]:
+            from ..preparation import as_table, drop_unlabelled
+
+            table, y, sample_weight = drop_unlabelled(X := as_table(X), y, sample_weight)
+            if len(table) < len(X) and not isinstance(folds, int | np.integer):
+                raise ValueError(
+                    "Some rows have no target, so folds of your own would not match the rows that "
+                    "are left. Drop those rows first, or give folds as a number."
+                )
+            X, _ = encode(table, check_weights(sample_weight, len(table)))
+        matrix = check_rows(X)
+        weights = check_weights(sample_weight, len(matrix))
+        data = TrainingSet.build(matrix, y, weights, replace(settings, class_weight=None), team)
+        if settings.task == "regress":
+            y = check_targets(y, len(matrix))
+        elif y is not None and len(y := np.ravel(y)) != len(matrix):
+            raise ValueError(f"X has {len(matrix)} rows but y has {len(y)}. They must match.")
+        seed = resolve_seed(self._options["random_state"])
+        return Material(
+            data=data,
+            table=table,
+            frame=X if scorer is not None and hasattr(X, "iloc") else None,
+            fields=model_fields,
+            y=y,
+            weights=weights,
+            weighted=sample_weight is not None,
+            splits=resolve_folds(folds, np.empty((len(matrix), 0)) if table else X, y, data, seed),
+            scorer=scorer,
+            seed=seed,
+        )
+
+    def run(self, client: Any = None) -> None:
+        """Fit and score every cell on every fold."""
+        material, threads = self._material, self._options["threads"]
+        settings = [replace(self._settings, **cell) for cell in self.grid.cells]
+        kernels = [
+            [
+                Chain(fold, walk, [settings[cell] for cell in walk])
+                for walk in walks
+                for fold in range(len(material.splits))
+            ]
+            for walks in self.grid.walks()
+        ]
+        numbers = {chain: at for at, chain in enumerate(c for chains in kernels for c in chains)}
+        with Meter(self._options["progress"], len(numbers)) as meter:
+
+            def record(chain: Chain, trials: list[Trial]) -> None:
+                for cell, trial in zip(chain.cells, trials, strict=True):
+                    self._trials[cell, chain.fold] = trial
+                meter.finish(numbers[chain], max(trial.violation for trial in trials))
+
+            if client is None:
+                run_here(material, kernels, self._plan, resolve_threads(threads), record)
+            else:
+                threads = resolve_threads(1 if threads is None else threads)
+                run_on_cluster(client, material, kernels, self._plan, threads, record)
+
+    def result(self) -> Search:
+        """The search as it stands, with no model."""
+        folds = range(len(self._material.splits))
+        trials = [
+            [self._trials.get((cell, fold)) or Trial() for fold in folds]
+            for cell in range(len(self.grid.cells))
+        ]
+        return Search(self.grid, trials, self._scoring, time.perf_counter() - self._started)
+
+    def conclude(self, refit: bool = True, slow: type[Warning] = ConvergenceWarning) -> Search:
+        """Tell of the cells that went wrong, then refit. `slow` warns of fits that stopped short."""
+        search = self.result()
+        failures, shortfalls = search.failures, search.shortfalls
+        if len(failures) == len(self.grid.cells):
+            raise ValueError(f"No setting could be scored. {_first(failures)}")
+        total = len(self.grid.cells)
+        if failures:
+            message = f"{len(failures)} of {total} settings have no score. {_first(failures)}"
+            warnings.warn(message, stacklevel=3)
+        if shortfalls and self._options["warn"]:
+            message = f"{len(shortfalls)} of {total} settings stopped short. {_first(shortfalls)}"
+            warnings.warn(message, slow, stacklevel=3)
+        if not refit:
+            return search
+        keywords = self._keywords | search.best | {"random_state": self._material.seed}
+        model = train(self._options["X"], self._options["y"], **keywords)
+        return replace(search, model=model, seconds=time.perf_counter() - self._started)
+
+
+def _first(problems: list[tuple[dict[str, Any], str]]) -> str:
+    cell, message = problems[0]
+    return f"With {spell(cell)}: {message}" if cell else message
