@@ -50,7 +50,8 @@ def run(model: wm.Model, queries: Any, folder: Path) -> tuple[float, float]:
 
 def measure(case: Case, arguments: argparse.Namespace) -> dict[str, str]:
     X, y = case.source(arguments.data)
-    X, y = X[: arguments.rows], y[: arguments.rows]
+    order = np.random.default_rng(0).permutation(len(y))[: arguments.rows]
+    X, y = X[order], y[order]
     task = TASKS.get(case.estimator, "classify")
     model = wm.train(X, None if task == "outliers" else y, task=task, **case.settings)
     queries = X[: arguments.queries]

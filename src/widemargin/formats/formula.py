@@ -101,8 +101,9 @@ def _hyperplanes(model: Model) -> Hyperplanes:
     centre = np.zeros(model.n_features)
     if not len(model.vectors):
         return Hyperplanes(centre, np.tile(centre, (len(model.intercept), 1)), model.intercept)
-    # Where a feature has a large offset, any support vector carries it.
-    centre = _dense_columns(model.vectors[:1], np.arange(model.n_features))[0]
+    # The median of a few vectors finds a feature's offset, and is not led astray by one of them.
+    few = model.vectors[:: 1 + len(model.vectors) // 8]
+    centre = np.median(_dense_columns(few, np.arange(model.n_features)), axis=0)
     values = model.decision_function(centre[None], shape="ovo")
     return Hyperplanes(centre, model.coef, values.ravel())
 
