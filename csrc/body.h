@@ -13,8 +13,10 @@
 #include "body_products.h"
 #include "body_maps.h"
 #include "body_smo.h"
+#include "body_row.h"
 
 static const wm_leaves NAME(leaves) = {
     LANES,      WIDTH,       NAME(dense_product), NAME(sparse_product), NAME(weigh), NAME(exp2),
     NAME(tanh), NAME(power), NAME(step),          NAME(partner),        NAME(dot),   NAME(axpy),
+    NAME(scatter), NAME(chains),
 };

@@ -13,6 +13,8 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#define WM_CHAINS 4
+
 typedef struct {
     double top;       /* the largest of `rise` */
     double bottom;    /* the smallest of `fall` */
@@ -60,6 +62,15 @@ typedef struct {
     /* For any n: sum_i x[i] * y[i], and y += factor * x. */
     double (*dot)(const void *x, const void *y, size_t n);
     void (*axpy)(double factor, const void *x, void *y, size_t n);
+
+    /* out[places[e]] += factor * values[e], for e < n, rounded as a product's term is. */
+    void (*scatter)(double factor, const void *values, const int32_t *places, size_t n, void *out);
+
+    /* Sums that are rounded as `weigh`'s inner sum is, WM_CHAINS at a time. For b < n_bundles and
+     * c < WM_CHAINS, totals[b * WM_CHAINS + c] = sum_e coef[e] * values[places[e]], over every
+     * WM_CHAINS-th e from bounds[b] + c to bounds[b + 1]. Bounds are multiples of WM_CHAINS. */
+    void (*chains)(const void *coef, const int32_t *places, const int64_t *bounds,
+                   size_t n_bundles, const void *values, void *totals);
 } wm_leaves;
 
 typedef struct {

@@ -11,12 +11,12 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from .engine.ballots import one_against_rest
 from .engine.csr import Array, Csr, Matrix
-from .inputs import check_queries, to_public
+from .inputs import to_public
 from .kernels import Kernel, Scaling
 from .prediction import Predictor
 from .report import Report
-from .voting import one_against_rest
 
 if TYPE_CHECKING:
     from .calibration import Calibration
@@ -83,37 +83,47 @@ class Model:
 
     def predict(self, X: Any, *, threads: int | None = None) -> Array:
         """Labels, regression outputs, or +1 for an inlier and -1 for an outlier."""
-        rows = self._rows(X)
+        predictor = self._predictor
         if self.task == "regress":
-            return self._predictor.values(rows, threads)[:, 0]
-        winners = self._predictor.winners(rows, threads)
-        return 2 * winners - 1 if self.classes is None else self.classes[winners]
+            return predictor.answer(X, threads).ravel()
+        return predictor.labels[predictor.answer(X, threads, True)]
 
     def decision_function(self, X: Any, *, shape: str = "ovr", threads: int | None = None) -> Array:
         """One value a row; with over two classes, one a class ("ovr") or one a pair ("ovo")."""
         if shape not in ("ovr", "ovo"):
             raise ValueError(f"shape must be 'ovr' or 'ovo', not {shape!r}.")
-        values = self._predictor.values(self._rows(X), threads)
-        if self.classes is None or len(self.classes) == 2:
-            return values[:, 0]
-        return values if shape == "ovo" else one_against_rest(values, len(self.classes))
+        predictor = self._predictor
+        if predictor.n_classes <= 2:
+            return predictor.answer(X, threads).ravel()
+        return predictor.answer(X, threads, False, one_against_rest if shape == "ovr" else None)
 
     def predict_proba(self, X: Any, *, threads: int | None = None) -> Array:
         """The probability of each class, in the order of `classes`."""
         if self.calibration is None:
             raise ValueError("This model has no probabilities. Train it with probability=True.")
-        return self.calibration.probabilities(self._predictor.values(self._rows(X), threads))
+        return self._predictor.answer(X, threads, False, self.calibration.probabilities)
+
+    @property
+    def capsule(self) -> object:
+        """A PyCapsule of the `wm_model` that widemargin.h describes, for compiled callers."""
+        if self.kernel.name == "callable":
+            raise ValueError(
+                "A callable kernel needs Python, so compiled code cannot use this model. "
+                'Use a built-in kernel or "precomputed".'
+            )
+        if "_capsule" not in vars(self):
+            from .capsule import make_capsule
+
+            # Threads that race here must all get the one capsule that the Model keeps alive.
+            made = make_capsule(self._predictor.evaluator, self.task, self.calibration)
+            vars(self).setdefault("_capsule", made)
+        return vars(self)["_capsule"]
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model to a file that `load` opens. An existing file is replaced atomically."""
         from .formats.model_file import write_model
 
         write_model(self, path)
-
-    def _rows(self, X: Any) -> Matrix:
-        if self.encoding is not None:
-            return self.encoding.transform(X)
-        return check_queries(X, self.n_features, self.feature_names)
 
     @cached_property
     def _predictor(self) -> Predictor:

@@ -1,19 +1,31 @@
-"""Decision values and labels for batches of rows."""
+"""Decision values and labels, for one row or for a batch.
+
+There are two routes. An `Evaluator` takes rows one at a time and needs no set-up for a call. An
+`Expansion` takes them a panel at a time, which costs less for each. Both give the same bits, so
+the choice between them rests on cost alone.
+"""
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
-from typing import TYPE_CHECKING
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from .engine import ballots
-from .engine.csr import Array, Csr, Matrix
-from .engine.expansion import Expansion
+from .engine.csr import Array, Matrix
+from .engine.evaluator import Evaluator
+from .engine.expansion import Coefficients, Expansion, merge_equal_rows
 from .engine.grams import store
+from .engine.jobs import Job
+from .engine.placement import Placement
+from .engine.row_sums import GivenSums, Hyperplanes, KernelSums, fold
 from .engine.rows import Rows
 from .engine.team import Team
 from .geometry import Geometry, call_kernel
+from .inputs import check_queries
 from .kernels import Kernel
 from .resources import resolve_threads
 from .voting import pair_table
@@ -22,125 +34,156 @@ if TYPE_CHECKING:
     from .model import Model
 
 _BATCH_VALUES = 2**22
-_LEAST_TO_SCREEN = 32
+_MANY_WEIGHTS = 2**22
+_OVERFLOW = "X has values so large that the kernel is not finite in float64. Rescale the features."
 
 
 class Predictor:
-    """A model's support vectors, made ready once."""
+    """A model's support vectors, made ready once. Any number of threads may share it."""
 
     def __init__(self, model: Model) -> None:
-        self.kernel, self.scaling = model.kernel, model.scaling
+        self.kernel, self.scaling, self.encoding = model.kernel, model.scaling, model.encoding
+        self.n_features, self.feature_names = model.n_features, model.feature_names
         self.vectors, self.support = model.vectors, model.support
-        self.coef, self.intercept = model.dual_coef, model.intercept
-        self.n_classes = 2 if model.classes is None else len(model.classes)
-        self._zero_is_positive = model.classes is not None
-        self.segments = np.array([0, len(model.support)], np.intp)
-        self.outputs = np.zeros((1, 1), np.intp)
+        self.intercept = np.ascontiguousarray(model.intercept, np.float64)
+        self.labels = np.array([-1, 1]) if model.classes is None else model.classes
+        self.n_classes = 0 if model.classes is None else len(model.classes)
+        self.coefficients = Coefficients.of_one_sum(model.dual_coef[0])
         if model.n_support is not None and self.n_classes > 2:
-            self.segments = np.append(0, np.cumsum(model.n_support)).astype(np.intp)
-            self.outputs = pair_table(self.n_classes)
+            segments = np.append(0, np.cumsum(model.n_support)).astype(np.intp)
+            self.coefficients = Coefficients(model.dual_coef, segments, pair_table(self.n_classes))
         self.expansion: Expansion | None = None
-        self.linear: tuple[Array, Array] | None = None
-        self._row_values = len(self.intercept) + len(self.support)
-        if self.kernel.name in ("precomputed", "callable"):
-            return
-        order = np.arange(len(self.support))
+        row_values = len(self.intercept)
+        if self.kernel.name == "callable":
+            row_values += len(self.support)
+        elif self.kernel.name != "precomputed":
+            self._place_vectors()
+        if self.expansion is not None:
+            row_values += int(self.rows.mean_length)
+        size = max(1, _BATCH_VALUES // row_values)
+        self._batch_rows = size // 128 * 128 or size
+        self._few_rows = math.inf if self.expansion is None else self.expansion.few_queries()
+        reads_raw = self.encoding is None and self.kernel.name != "callable"
+        self._most_raw = min(self._few_rows, self._batch_rows) if reads_raw else -1
+
+    def _place_vectors(self) -> None:
+        order, linear = np.arange(len(self.support)), self.kernel.name == "linear"
+        if not linear:
+            order, self.coefficients = merge_equal_rows(self.vectors, self.coefficients)
         self.geometry = Geometry(self.vectors, order, self.scaling is not None)
         self.frame = self.geometry.frame(self.kernel, self.scaling)
-        rows = self.geometry.rows(self.frame, Team())
-        self._row_values = len(self.intercept) + int(rows.mean_length)
-        few_weights = len(self.intercept) * rows.n_features < 2**22 + rows.n_rows * rows.mean_length
-        if self.kernel.name == "linear" and few_weights:
-            self.linear = self._fold(rows)
-        else:
-            self.expansion = Expansion(rows, self.coef, self.segments, self.outputs)
+        self.rows = rows = self.geometry.rows(self.frame, Team())
+        n_weights = len(self.intercept) * rows.n_features
+        if not linear or n_weights > _MANY_WEIGHTS + rows.n_rows * rows.mean_length:
+            self.expansion = Expansion(rows, self.coefficients)
 
-    def values(self, queries: Matrix, threads: int | None) -> Array:
-        """Float64 decision values, a column for each pair of classes."""
-        return np.ascontiguousarray(self._in_batches(self._values, queries, threads).T)
-
-    def winners(self, queries: Matrix, threads: int | None) -> Array:
-        """Each row's class, counting from 0; for outliers, 1 for an inlier."""
-        return self._in_batches(self._winners, queries, threads)
+    @cached_property
+    def evaluator(self) -> Evaluator:
+        """For a callable kernel, it takes a row's kernel values in place of the row."""
+        count, shape = len(self.support), (self.n_features, self.n_classes, self.intercept)
+        if self.kernel.name == "callable":
+            return GivenSums((count, *shape[1:]), np.arange(count), self.coefficients.whole())
+        if self.kernel.name == "precomputed":
+            return GivenSums(shape, self.support.astype(np.intp), self.coefficients.whole())
+        placement = Placement(self.frame, self.geometry._used)
+        if self.expansion is None:
+            return Hyperplanes(shape, placement, *self._folded(), self.rows.mean_length)
+        return KernelSums(shape, placement, self.rows, self.expansion.terms(True))
 
     def weights(self) -> Array:
         """The linear kernel's weights, in the units of the input."""
-        weights = (self.linear or self._fold(self.geometry.rows(self.frame, Team())))[0]
-        return self.geometry.widened(weights * self.frame.scale)
+        return self.geometry.widened(self._folded()[0] * self.frame.scale)
+
+    def answer(
+        self,
+        X: Any,
+        threads: int | None,
+        choosing: bool = False,
+        finish: Callable[[Array], Array] | None = None,
+    ) -> Array:
+        """If `choosing`, each row's place in `labels`. Otherwise its decision values, a column
+        for each pair of classes; or what `finish` makes of those, a batch at a time."""
+        if threads is not None and not (type(threads) is int and threads):
+            threads = resolve_threads(threads)
+        shape = getattr(X, "shape", None)
+        if type(shape) is tuple and len(shape) == 2 and shape[0] <= self._most_raw:
+            result = self.evaluator.answer(X, choosing, _run, threads)
+            if result is not None:
+                return result if finish is None else finish(result)
+        if self.encoding is None:
+            queries = check_queries(X, self.n_features, self.feature_names)
+        else:
+            queries = self.encoding.transform(X)
+        return self._in_batches(queries, threads, choosing, finish)
 
     def _in_batches(
-        self, function: Callable[[Matrix, Team], Array], queries: Matrix, threads: int | None
+        self,
+        queries: Matrix,
+        threads: int | None,
+        choosing: bool,
+        finish: Callable[[Array], Array] | None,
     ) -> Array:
-        size = max(1, _BATCH_VALUES // self._row_values)
-        size = size // 128 * 128 or size
+        size = self._batch_rows
+        if len(queries) <= min(size, self._few_rows):
+            result = self._by_row(queries, choosing, threads)
+            return result if finish is None else finish(result)
+        results = []
         with Team(resolve_threads(threads)) as team:
-            if len(queries) <= size:
-                return function(queries, team)
-            starts = range(0, len(queries), size)
-            return np.hstack([function(queries[at : at + size], team) for at in starts])
+            for start in range(0, len(queries), size):
+                batch = queries if len(queries) <= size else queries[start : start + size]
+                result = self._screened(batch, team) if choosing else self._exact(batch, team)
+                results.append(result if finish is None else finish(result))
+        return results[0] if len(results) == 1 else np.concatenate(results)
 
-    def _values(self, queries: Matrix, team: Team) -> Array:
-        if self.kernel.name in ("precomputed", "callable"):
-            return self._finish(self._given_sums(queries))
-        rows, index = self.geometry.queries(self.frame, queries, team), np.arange(len(queries))
-        if self.expansion is not None:
-            return self._finish(self.expansion.sums(rows, index, team))
-        assert self.linear is not None
-        return self._finish(rows.project(index, self.linear[0], team) + self.linear[1][:, None])
+    def _by_row(self, queries: Matrix, choosing: bool, threads: Team | int | None) -> Array:
+        if self.kernel.name == "callable" and len(self.support):
+            queries = call_kernel(self.kernel, self.scaling, queries, self.vectors)
+        elif self.kernel.name == "callable":
+            queries = np.empty((len(queries), 0))
+        result = self.evaluator.answer(queries, choosing, _run, threads)
+        if result is None:
+            raise ValueError(_OVERFLOW)
+        return result
 
-    def _winners(self, queries: Matrix, team: Team) -> Array:
-        expansion = self.expansion
-        if expansion is None or len(queries) < _LEAST_TO_SCREEN or not expansion.can_screen():
-            return self._vote(self._values(queries, team), np.zeros(len(queries)))
+    def _exact(self, queries: Matrix, team: Team, choosing: bool = False) -> Array:
+        if self.expansion is None or len(queries) <= self._few_rows:
+            return self._by_row(queries, choosing, team)
         rows = self.geometry.queries(self.frame, queries, team)
-        sums, errors = expansion.screen(rows, team)
-        winners = self._vote(sums + self.intercept[:, None], errors * 1.01 + 1e-30)
+        values = self.expansion.sums(rows, team)
+        values += self.intercept[:, None]
+        if not np.isfinite(values).all():
+            raise ValueError(_OVERFLOW)
+        if choosing:
+            return ballots.winners(values, np.zeros(len(queries)), self.n_classes)
+        return np.ascontiguousarray(values.T)
+
+    def _screened(self, queries: Matrix, team: Team) -> Array:
+        """Winners from float32, and from float64 for the rows that its error leaves in doubt."""
+        expansion = self.expansion
+        if expansion is None or len(queries) <= self._few_rows or not expansion.can_screen:
+            return self._exact(queries, team, choosing=True)
+        values, errors = expansion.screen(self.geometry.queries(self.frame, queries, team), team)
+        values += self.intercept[:, None]
+        winners = ballots.winners(values, errors * 1.01 + 1e-30, self.n_classes)
         if len(doubtful := np.flatnonzero(winners < 0)):
-            values = self._finish(expansion.sums(rows, doubtful, team))
-            winners[doubtful] = self._vote(values, np.zeros(len(doubtful)))
+            winners[doubtful] = self._exact(queries[doubtful], team, choosing=True)
         return winners
 
-    def _vote(self, values: Array, errors: Array) -> Array:
-        if self.n_classes > 2:
-            return ballots.winners(values, errors, self.n_classes)
-        positive = values[0] >= 0 if self._zero_is_positive else values[0] > 0
-        return np.where(np.abs(values[0]) >= errors, positive, -1)
-
-    def _finish(self, sums: Array) -> Array:
-        sums += self.intercept[:, None]
-        if not np.isfinite(sums).all():
-            raise ValueError("X has values so large that the kernel is not finite in float64.")
-        return sums
-
-    def _given_sums(self, queries: Matrix) -> Array:
-        """The sums for kernel values that the user supplies."""
-        sums = np.zeros((len(self.intercept), len(queries)))
-        if not len(self.support):
-            return sums
-        if self.kernel.name == "callable":
-            block = call_kernel(self.kernel, self.scaling, queries, self.vectors)
-        else:
-            block = (queries.toarray() if isinstance(queries, Csr) else queries)[:, self.support]
-        for segment, outputs in enumerate(self.outputs):
-            part = slice(*self.segments[segment : segment + 2])
-            for coef, output in zip(self.coef[:, part], outputs, strict=True):
-                sums[output] += np.multiply(block[:, part], coef, order="C").sum(axis=1)
-        return sums
-
-    def _fold(self, rows: Rows) -> tuple[Array, Array]:
+    def _folded(self) -> tuple[Array, Array]:
         """Weights and constants that give the linear kernel's sums from the frame's rows."""
-        weights = np.zeros((len(self.intercept), rows.n_features))
-        totals, sizes = np.zeros((2, len(weights)))
-        for segment, outputs in enumerate(self.outputs):
-            index = np.arange(*self.segments[segment : segment + 2])
-            for coef, output in zip(self.coef[:, index], outputs, strict=True):
-                weights[output] += rows.combine(index, np.ascontiguousarray(coef))
-                totals[output] += coef.sum()
-                sizes[output] += np.abs(coef).sum()
+        weights, totals, sizes = fold(self.rows, *self.coefficients, len(self.intercept))
         # With a free bias the coefficients sum to zero. Their rounding must not meet the offset.
         totals[np.abs(totals) <= 1e-11 * sizes] = 0
         weights += totals[:, None] * self.frame.lift
         return weights, (weights * self.frame.lift).sum(axis=1)
+
+
+def _run(job: Job, threads: Team | int | None) -> None:
+    if isinstance(threads, Team):
+        threads.run(job)
+        return
+    with Team(resolve_threads(threads)) as team:
+        team.run(job)
 
 
 def kernel_matrix(first: Matrix, second: Matrix, kernel: Kernel) -> Array:
@@ -156,9 +199,7 @@ def kernel_sums(vectors: Matrix, coef: Array, queries: Matrix, kernel: Kernel) -
     """sum_i coef[i] k(vectors[i], queries[j]) in float64, for a built-in kernel."""
     with Team(resolve_threads(None)) as team:
         rows, others = _both(vectors, queries, kernel, team)
-        whole, first = np.array([0, len(vectors)], np.intp), np.zeros((1, 1), np.intp)
-        expansion = Expansion(rows, coef[None], whole, first)
-        return expansion.sums(others, np.arange(len(queries)), team)[0]
+        return Expansion(rows, Coefficients.of_one_sum(coef)).sums(others, team)[0]
 
 
 def _both(first: Matrix, second: Matrix, kernel: Kernel, team: Team) -> tuple[Rows, Rows]:

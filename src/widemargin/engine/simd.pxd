@@ -25,6 +25,11 @@ cdef extern from "leaves.h" nogil:
                           size_t) noexcept nogil
         double (*dot)(const void*, const void*, size_t) noexcept nogil
         void (*axpy)(double, const void*, void*, size_t) noexcept nogil
+        void (*scatter)(double, const void*, const int32_t*, size_t, void*) noexcept nogil
+        void (*chains)(const void*, const int32_t*, const int64_t*, size_t, const void*,
+                       void*) noexcept nogil
+
+    enum: WM_CHAINS
 
 
 # The chosen target's leaves, in float64 if `precise`.

@@ -1,0 +1,13 @@
+from collections.abc import Callable
+from typing import Any
+
+from .csr import Array
+
+class Evaluator:
+    n_features: int
+    n_classes: int
+    n_values: int
+    cost: float
+    def answer(
+        self, queries: Any, choosing: bool, run: Callable[[Any, Any], None], threads: Any
+    ) -> Array | None: ...

@@ -1,0 +1,41 @@
+from libc.stdint cimport int32_t
+
+from ..embedding cimport wm_row
+
+
+cdef struct Placed:
+    # A row as `Rows.read` gives it. `features` is NULL if the frame is dense.
+    double* values
+    int32_t* features
+    Py_ssize_t count
+
+
+cdef class Placement:
+    cdef Py_ssize_t width
+    cdef size_t scratch_bytes
+    cdef bint sparse, narrows, lifted
+    cdef const double[::1] centre, scale, lift
+    cdef double constant
+    cdef const int32_t[::1] shifted, used
+
+    cdef Placed place(self, const wm_row* row, char* scratch) noexcept nogil
+    cdef double offset(self, const Placed* placed) noexcept nogil
+    cdef Py_ssize_t narrow(self, const wm_row* row, double* values, int32_t* columns) noexcept nogil
+    cdef Py_ssize_t keep_off_centre(self, const double* raw, const int32_t* columns,
+                                    Py_ssize_t count, Placed* placed) noexcept nogil
+
+
+cdef double dot(const Placed* placed, const double* vector) noexcept nogil
+
+
+cdef inline Py_ssize_t search(const int32_t* ordered, Py_ssize_t low, Py_ssize_t high,
+                              Py_ssize_t wanted) noexcept nogil:
+    """The first place from `low` whose value is not below `wanted`, or `high`."""
+    cdef Py_ssize_t middle
+    while low < high:
+        middle = (low + high) // 2
+        if ordered[middle] < wanted:
+            low = middle + 1
+        else:
+            high = middle
+    return low

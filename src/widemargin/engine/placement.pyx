@@ -1,0 +1,116 @@
+"""One raw row in a frame's coordinates, with the very bits that a batch of `Rows` has."""
+
+from libc.math cimport sqrt
+from libc.string cimport memset
+
+from .evaluator cimport entry
+from .simd cimport leaves
+
+import numpy as np
+
+
+cdef double dot(const Placed* placed, const double* vector) noexcept nogil:
+    if placed.features == NULL:
+        return leaves(True).dot(placed.values, vector, placed.count)
+    cdef double total = 0
+    cdef Py_ssize_t e
+    for e in range(placed.count):
+        total += placed.values[e] * vector[placed.features[e]]
+    return total
+
+
+cdef class Placement:
+    """Given `used`, the frame has those columns, and one more for a row's length in the rest."""
+
+    def __init__(self, frame, used):
+        self.centre, self.scale, self.sparse = frame.centre, frame.scale, frame.sparse
+        self.width = len(frame.centre)
+        self.lift, self.constant, self.lifted = frame.lift, frame.constant, frame.lift is not None
+        # Both lists of columns end in one that no row has.
+        self.shifted = np.append(np.flatnonzero(frame.centre), self.width).astype(np.int32)
+        self.narrows = used is not None
+        if self.narrows:
+            self.used = np.append(used, -1).astype(np.int32)
+        self.scratch_bytes = 2 * (self.width + 1) * (sizeof(double) + sizeof(int32_t))
+
+    cdef Placed place(self, const wm_row* row, char* scratch) noexcept nogil:
+        cdef Py_ssize_t e, room = self.width + 1, count = row.count
+        cdef double* spare = <double*>scratch + room
+        cdef int32_t* spare_columns = <int32_t*>(spare + room)
+        cdef Placed placed = Placed(<double*>scratch, NULL, self.width)
+        cdef const double* raw = <const double*>row.values
+        cdef const int32_t* columns = NULL
+        cdef const double* centre = &self.centre[0]
+        cdef const double* scale = &self.scale[0]
+        if self.narrows:
+            count, raw, columns = self.narrow(row, spare, spare_columns), spare, spare_columns
+        else:
+            if row.is_sparse:
+                columns = row.features if count else spare_columns
+            if row.is_float32 or row.stride != 1:
+                for e in range(count):
+                    spare[e] = entry(row, e)
+                raw = spare
+        if self.sparse:
+            placed.features = spare_columns + room
+            placed.count = self.keep_off_centre(raw, columns, count, &placed)
+            for e in range(placed.count):
+                placed.values[e] -= centre[placed.features[e]]
+                placed.values[e] *= scale[placed.features[e]]
+            return placed
+        if columns != NULL:
+            memset(placed.values, 0, self.width * sizeof(double))
+            for e in range(count):
+                placed.values[columns[e]] = raw[e]
+            raw = placed.values
+        for e in range(self.width):
+            placed.values[e] = (raw[e] - centre[e]) * scale[e]
+        return placed
+
+    cdef double offset(self, const Placed* placed) noexcept nogil:
+        if self.lifted:
+            return self.constant + dot(placed, &self.lift[0])
+        return -leaves(True).dot(placed.values, placed.values, placed.count) / 2
+
+    cdef Py_ssize_t narrow(self, const wm_row* row, double* values,
+                           int32_t* columns) noexcept nogil:
+        cdef Py_ssize_t e, feature, column = 0, count = 0, last = self.width - 1
+        cdef double value, rest = 0
+        for e in range(<Py_ssize_t>row.count):
+            value = entry(row, e)
+            if value == 0:
+                continue
+            feature = row.features[e] if row.is_sparse else e
+            column = search(&self.used[0], column, last, feature)
+            if self.used[column] == feature:
+                values[count], columns[count] = value, column
+                count += 1
+            else:
+                rest += value * value
+        values[count], columns[count] = sqrt(rest), last
+        return count + 1
+
+    cdef Py_ssize_t keep_off_centre(self, const double* raw, const int32_t* columns,
+                                    Py_ssize_t count, Placed* placed) noexcept nogil:
+        cdef const double* centre = &self.centre[0]
+        cdef const int32_t* shifted = &self.shifted[0]
+        cdef double* values = placed.values
+        cdef int32_t* features = placed.features
+        cdef Py_ssize_t e, column, kept = 0
+        if columns == NULL:
+            for e in range(count):
+                values[kept], features[kept] = raw[e], e
+                kept += raw[e] != centre[e]
+            return kept
+        for e in range(count + 1):
+            column = columns[e] if e < count else self.width
+            # An entry that is left out is off any centre but zero.
+            while shifted[0] < column:
+                values[kept], features[kept] = 0, shifted[0]
+                kept += 1
+                shifted += 1
+            if e < count:
+                shifted += shifted[0] == column
+                values[kept], features[kept] = raw[e], column
+                kept += raw[e] != centre[column]
+        return kept
