@@ -74,7 +74,8 @@ def winners(const double[:, ::1] values, const double[::1] errors, Py_ssize_t n_
 
 def one_against_rest(const double[:, ::1] values):
     """From a column for each pair to one for each class: its votes, plus its summed values
-    squeezed into (-1/3, 1/3), which breaks ties and can overturn no vote."""
+    squeezed into (-1/3, 1/3), which breaks ties and can overturn no vote. As in scikit-learn,
+    a value of exactly 0 counts here for the first class of its pair."""
     cdef Py_ssize_t n_classes = <Py_ssize_t>sqrt(2.0 * values.shape[1]) + 1
     result = np.zeros((values.shape[0], n_classes))
     cdef double[:, ::1] scores = result
@@ -89,8 +90,8 @@ def one_against_rest(const double[:, ::1] values):
                     value = values[row, pair]
                     total[first] += value
                     total[second] -= value
-                    scores[row, first] += value > 0
-                    scores[row, second] += value <= 0
+                    scores[row, first] += value >= 0
+                    scores[row, second] += value < 0
                     pair += 1
                 scores[row, first] += total[first] / (3 * (fabs(total[first]) + 1))
                 total[first] = 0

@@ -46,17 +46,24 @@ class Coefficients(NamedTuple):
 def merge_equal_rows(matrix: Matrix, coefficients: Coefficients) -> tuple[Array, Coefficients]:
     """The first of each set of equal rows in a segment, and the sets' summed coefficients."""
     coef, segments, outputs = coefficients
-    table, owners = Table(matrix), np.repeat(np.arange(len(outputs), dtype=float), np.diff(segments))
+    table, owners = (
+        Table(matrix),
+        np.repeat(np.arange(len(outputs), dtype=float), np.diff(segments)),
+    )
     hashes = hash_rows(table, owners, Team())
     order = np.argsort(hashes)
     starts = np.flatnonzero(first_of_equals(table, owners, hashes, order))
     if len(starts) < len(order):
         firsts = np.empty_like(order)
-        firsts[order] = np.minimum.reduceat(order, starts).repeat(np.diff(starts, append=len(order)))
+        firsts[order] = np.minimum.reduceat(order, starts).repeat(
+            np.diff(starts, append=len(order))
+        )
         coef = np.array([np.bincount(firsts, line, len(order)) for line in coef])
     kept = np.flatnonzero(coef.any(axis=0))
     if len(kept) < len(order):
-        coefficients = Coefficients(coef[:, kept], np.searchsorted(kept, segments), outputs)
+        coefficients = Coefficients(
+            coef.take(kept, axis=1), np.searchsorted(kept, segments), outputs
+        )
     return kept, coefficients
 
 
@@ -92,7 +99,7 @@ class Expansion:
                 errors = rounding.factor_of(queries) * (out[-1] + self._fixed_noise)
             else:
                 errors = rounding.factor_of(queries) * self._fixed_noise
-                errors[~np.isfinite(out).all(axis=0)] = np.inf
+                errors[~np.isfinite(out).all(axis=0)] = np.nan  # no value is clear of NaN
         return out[:-1], errors
 
     def terms(self, precise: bool) -> list[tuple[int, Terms]]:
