@@ -3,9 +3,9 @@
 from dataclasses import replace
 
 import numpy as np
-import oracle
 from scipy import sparse
 
+import oracle
 import widemargin as wm
 from widemargin.calibration import Calibration
 from widemargin.engine.csr import Csr

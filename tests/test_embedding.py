@@ -13,12 +13,12 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
-import oracle
 import pytest
-from made_up import CASES, made_up_model, queries_for
 from numpy.testing import assert_array_equal
 
+import oracle
 import widemargin as wm
+from made_up import CASES, made_up_model, queries_for
 from widemargin.kernels import Kernel
 
 HERE = Path(__file__).parent

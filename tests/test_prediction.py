@@ -1,4 +1,4 @@
-"""Prediction against plain NumPy, and the promise that a row's result never depends on its batch."""
+"""Prediction against plain NumPy, and the promise that a row does not depend on its batch."""
 
 import os
 import pickle
@@ -9,13 +9,13 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-import oracle
 import pytest
-from made_up import CASES, made_up_model, queries_for
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
+import oracle
 import widemargin as wm
+from made_up import CASES, made_up_model, queries_for
 from widemargin import prediction
 from widemargin.engine import ballots
 from widemargin.engine.expansion import Expansion
