@@ -183,6 +183,11 @@ def test_a_false_file_is_refused_without_a_large_allocation(kind, changes, cause
         tracemalloc.stop()
 
 
+def test_settings_of_any_kind_can_be_shown(command):
+    dataclasses.replace(trained("binary")[0], params={"C": 10**400}).save("model.wm")
+    assert f"C {10**400}" in command("inspect model.wm").out
+
+
 def test_compressed_members_are_refused(path):
     trained("binary")[0].save(path)
     rewrite(path, {}, zipfile.ZIP_DEFLATED)

@@ -12,10 +12,14 @@ from .model_use import use
 SEPARATOR = b"<member>"
 
 
+def members(path):
+    with zipfile.ZipFile(path) as archive:
+        return [part for name in archive.namelist() for part in (name.encode(), archive.read(name))]
+
+
 def seeds():
     for path in sorted(SAVED.glob("*.wm")):
-        with zipfile.ZipFile(path) as archive:
-            parts = [part for n in archive.namelist() for part in (n.encode(), archive.read(n))]
+        parts = members(path)
         yield SEPARATOR.join(parts)
         if path.name.startswith("binary"):
             yield path.read_bytes()

@@ -1,4 +1,4 @@
-"""Class labels as the user's files spell them."""
+"""Matches labels to a model's classes."""
 
 from collections.abc import Iterable
 from contextlib import suppress
@@ -15,17 +15,6 @@ OUTLIER_CLASSES = np.array([-1, 1])
 def classes_of(model: Model) -> Array:
     """The labels that a classifier or an outlier model predicts."""
     return OUTLIER_CLASSES if model.classes is None else model.classes
-
-
-def class_names(model: Model) -> list[str]:
-    """Each class in its training file's first spelling."""
-    classes, spellings = classes_of(model), model.origin.get("labels")
-    if isinstance(spellings, list) and len(spellings) == len(classes):
-        return list(map(str, spellings))
-    return [
-        label.decode(errors="backslashreplace") if isinstance(label, bytes) else str(label)
-        for label in classes
-    ]
 
 
 def positions(labels: Array, classes: Array) -> Array:

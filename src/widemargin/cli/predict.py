@@ -21,9 +21,10 @@ import numpy as np
 
 from ..engine.csr import Array
 from ..formats.atomic import replacing
+from ..formats.class_names import class_names
 from ..formats.loading import load
 from ..model import Model
-from .labels import class_names, classes_of, positions
+from .labels import classes_of, positions
 from .options import add_file_options, add_run_options, check_output
 from .queries import Batch, QueryFile
 from .results import CsvResults, JsonResults

@@ -3,9 +3,9 @@
 import dataclasses
 from typing import Any
 
+from ..formats.class_names import class_names
 from ..formats.libsvm_model import KERNEL_PARAMETERS
 from ..model import Model
-from .labels import class_names
 from .terminal import aligned, counted
 
 _TASKS = {"classify": "Classifier", "regress": "Regression", "outliers": "Outlier detector"}
@@ -67,7 +67,11 @@ def _settings(model: Model) -> list[str]:
     values |= {name: params.get(name) for name in names}
     return [
         f"{kernel.name} kernel",
-        *(f"{name} {value:g}" for name, value in values.items() if isinstance(value, int | float)),
+        *(f"{name} {_short(value)}" for name, value in values.items() if value is not None),
         *["regularised bias"] * (params.get("bias") == "regularized"),
         *["with probabilities"] * (model.calibration is not None),
     ]
+
+
+def _short(value: Any) -> str:
+    return f"{value:g}" if isinstance(value, float) else str(value)
