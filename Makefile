@@ -13,10 +13,7 @@ test: .venv-test/installed
 	.venv-test/bin/python -m pytest $(ARGS)
 
 lint: .venv-test/linters
-	.venv-test/bin/ruff check
-	.venv-test/bin/ruff format --check
-	.venv-test/bin/cython-lint $(CYTHON)
-	.venv-test/bin/mypy
+	. .venv-test/bin/activate && ruff check && ruff format --check && cython-lint $(CYTHON) && mypy
 
 bench: .venv-bench/installed
 	.venv-bench/bin/python -m benchmarks $(or $(ARGS),run --cut-off)
