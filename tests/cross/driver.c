@@ -26,6 +26,8 @@ static double call(const wm_leaves *t, int64_t leaf, void **a) {
     case 9: return (double)t->partner(a[0], a[1], a[2], D(3), D(4), D(5), N(6));
     case 10: return t->dot(a[0], a[1], N(2));
     case 11: t->axpy(D(0), a[1], a[2], N(3)); break;
+    case 12: t->scatter(D(0), a[1], a[2], N(3), a[4]); break;
+    case 13: t->chains(a[0], a[1], a[2], N(3), a[4], a[5]); break;
     default: abort();
     }
     return 0;

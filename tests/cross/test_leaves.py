@@ -186,3 +186,30 @@ def test_axpy(leaves):
         y = before.copy()
         leaves("axpy", -1.375, x, y, n)
         leaves.assert_sum(y, before, x[:, None], np.array([-1.375]))
+
+
+def test_scatter(leaves):
+    """It has the very bits of a product's term."""
+    width = leaves.width
+    factor, values, before = leaves.normal(1), leaves.normal(width), leaves.normal(2 * width)
+    places = leaves.random.permutation(2 * width)[:width].astype(np.int32)
+    out, expected, product = before.copy(), before.copy(), before[places]
+    leaves("scatter", float(factor[0]), values, places, width, out)
+    leaves.assert_sum(out[places], before[places], factor, values[None])
+    leaves("dense_product", factor, 1, 1, 1, values, width, None, None, product, width)
+    expected[places] = product
+    np.testing.assert_array_equal(out, expected)
+
+
+def test_chains(leaves):
+    """Each has the very bits of `weigh`."""
+    bounds = np.array([0, 4, 4, 84], np.int64)
+    coef, values, totals = leaves.normal(84), leaves.normal(11), leaves.normal(3, 4)
+    places = leaves.random.integers(11, size=84, dtype=np.int32)
+    leaves("chains", coef, places, bounds, 3, values, totals)
+    for (bundle, chain), total in np.ndenumerate(totals):
+        terms, weighed = np.arange(bounds[bundle] + chain, bounds[bundle + 1], 4), np.zeros(1)
+        leaves.assert_sum(total, 0, coef[terms], values[places[terms]])
+        tile = values.repeat(leaves.width)
+        leaves("weigh", coef[terms], places[terms], len(terms), tile, weighed, 1)
+        assert total == weighed[0]
