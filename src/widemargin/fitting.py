@@ -6,6 +6,7 @@ import math
 import os
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -22,8 +23,12 @@ from .kernels import Kernel
 from .progress import Meter
 from .resources import resolve_memory
 from .settings import Settings
+from .space import Space
 from .training_set import TrainingSet
 from .voting import class_pairs
+
+if TYPE_CHECKING:
+    from .checkpoint import Checkpoint
 
 # Above this many cycles a value, reading a stored one is well worth the memory.
 _DEAR = float(os.environ.get("WM_DEAR", 6))
@@ -74,7 +79,7 @@ class Fitter:
                 totals = np.add.reduceat(self.weights, data.class_starts[:-1])
                 require_feasible_nu(settings.nu, totals, data.classes)
         self.scaling, self.spread, self.shared_values = None, 1.0, 0
-        self._lift: Array | None = None
+        self._space: Space | None = None
         if settings.kernel_name == "precomputed":
             self.kernel = Kernel("precomputed")
         else:
@@ -108,6 +113,7 @@ class Fitter:
         team: Team,
         meter: Meter,
         then: Callable[[int, Desk, Machine, Team], None] | None = None,
+        checkpoint: Checkpoint | None = None,
     ) -> list[Machine]:
         """A machine for each problem. `starts` may give each a coefficient for its every row.
 
@@ -119,7 +125,12 @@ class Fitter:
             form = self.formulate(desk.part, self.settings)
             if starts is not None and (start := starts[index]) is not None:
                 form.start_from(start)
-            machine = self.solve(desk, form, team, meter.watcher(index))
+            watch = meter.watcher(index)
+            if checkpoint is None:
+                machine = self.solve(desk, form, team, watch)
+            else:
+                with checkpoint.following(index, desk, form.problem, watch) as watch:
+                    machine = self.solve(desk, form, team, watch)
             if then is not None:
                 then(index, desk, machine, team)
             meter.finish(index, machine.violation)
@@ -163,10 +174,8 @@ class Fitter:
             self.gram.approach(form.problem, desk.budget.n_bytes, team)
         desk.solution = Solver(form.problem, desk.gram, desk.budget, team, watch).solve()
         machine = form.machine(desk.solution)
-        if self._lift is not None:
-            assert isinstance(self.gram, LinearGram)
-            weights = self.gram.rows.combine(machine.rows, machine.coef)
-            machine.intercept -= float((weights * self._lift).sum())
+        if self._space is not None and isinstance(self.gram, LinearGram):
+            machine.intercept -= self._space.shift(self.gram, machine.rows, machine.coef)
         return machine
 
     def _largest_problem(self) -> int:
@@ -184,15 +193,10 @@ class Fitter:
 
     def _built_in(self, geometry: Geometry, team: Team) -> Gram:
         settings, linear = self.settings, self.kernel.name == "linear"
-        floating = linear and settings.bias == "free" and settings.task != "outliers"
-        frame = geometry.frame(self.kernel, self.scaling, floating)
-        rows = geometry.rows(frame, team)
-        if floating:
-            self._lift = geometry.frame(self.kernel, self.scaling).lift
-        gram = LinearGram(rows) if linear else FeatureGram(rows)
+        self._space = Space(geometry, self.kernel, self.scaling, settings)
+        gram = self._space.gram(geometry, team)
         if settings.nu is not None:
-            typical = max(gram.rounding(True).typical, 1e-100)
-            self.spread = typical if self.kernel.name in ("linear", "poly") else min(typical, 1.0)
+            self.spread = self._space.spread(gram)
         small = self._largest_problem() <= 2 * WHOLE_SIZE
         n_bytes = 8 * len(self.data) ** 2
         if not linear and small and gram.value_cost > _DEAR / 2 and n_bytes < 0.75 * self.memory:

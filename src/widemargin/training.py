@@ -6,6 +6,7 @@ import os
 import time
 import warnings
 from collections.abc import Callable, Mapping
+from contextlib import nullcontext
 from typing import Any
 
 from .assembly import assemble
@@ -98,8 +99,13 @@ def train(
         if seed is not None:
             calibrator = Calibrator(fitter, seed)
             calibrate, fields["calibration"] = calibrator.add, calibrator.calibration
-        with Meter(progress, len(fitter.pairs)) as meter:
-            machines = fitter.fit(starts, team, meter, calibrate)
+        keeper = None
+        if checkpoint is not None:
+            from .checkpoint import Checkpoint
+
+            keeper = Checkpoint(checkpoint, fitter, team)
+        with Meter(progress, len(fitter.pairs)) as meter, keeper or nullcontext():
+            machines = fitter.fit(starts, team, meter, calibrate, keeper)
     model = assemble(fitter, machines, time.perf_counter() - started, **fields)
     if warn and model.report is not None and model.report.reason:
         warnings.warn(model.report.reason, ConvergenceWarning, stacklevel=2)
