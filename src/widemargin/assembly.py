@@ -2,19 +2,32 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 
-from .fitting import Fitter
 from .formulations import Machine
+from .kernels import Kernel, Scaling
 from .model import Model
 from .report import Report
+from .settings import Settings
+from .training_set import TrainingSet
 
 _PARAMS = ("task", "C", "nu", "epsilon", "degree", "coef0", "tol", "bias", "standardize")
 
 
-def assemble(fitter: Fitter, machines: list[Machine], seconds: float, **fields: Any) -> Model:
+class Fit(Protocol):
+    """What the machines were fitted to. `data` needs only the rows that they use."""
+
+    data: TrainingSet
+    settings: Settings
+    kernel: Kernel
+    scaling: Scaling | None
+    pairs: list[tuple[int, int]]
+    shared_values: int
+
+
+def assemble(fitter: Fit, machines: list[Machine], seconds: float, **fields: Any) -> Model:
     """`fields` are further fields of the Model."""
     data, settings, kernel = fitter.data, fitter.settings, fitter.kernel
     n_classes = len(data.class_weights)
@@ -54,7 +67,7 @@ def assemble(fitter: Fitter, machines: list[Machine], seconds: float, **fields: 
     )
 
 
-def _report(fitter: Fitter, machines: list[Machine], seconds: float) -> Report:
+def _report(fitter: Fit, machines: list[Machine], seconds: float) -> Report:
     short = [index for index, machine in enumerate(machines) if machine.reason]
     reason = machines[short[0]].reason if short else ""
     if short and fitter.data.classes is not None and len(machines) > 1:

@@ -38,11 +38,18 @@ class Machine:
 class Formulation:
     """The problem of `rows`, given their targets (+1 or -1 to classify) and weights.
 
-    `spread` is a typical size of the kernel's variation.
+    `spread` is a typical size of the kernel's variation. If the rows only stand for those of a
+    larger problem, `mean_weight` is the mean over that one.
     """
 
     def __init__(
-        self, settings: Settings, rows: Array, targets: Array, weights: Array, spread: float
+        self,
+        settings: Settings,
+        rows: Array,
+        targets: Array,
+        weights: Array,
+        spread: float,
+        mean_weight: float | None = None,
     ) -> None:
         self.settings = settings
         self._unit = settings.C
@@ -57,13 +64,14 @@ class Formulation:
         elif settings.task == "regress":
             self._regression(targets, weights)
         else:
-            self._classification(targets, weights, spread)
+            count = len(rows) if mean_weight is None else float(weights.sum()) / mean_weight
+            self._classification(targets, weights, spread, count)
 
-    def _classification(self, signs: Array, weights: Array, spread: float) -> None:
+    def _classification(self, signs: Array, weights: Array, spread: float, count: float) -> None:
         problem, nu = self.problem, self.settings.nu
         p, beta, lo, hi = problem.variables
         if nu is not None:
-            self._unit = len(weights) / float(weights.sum())
+            self._unit = count / float(weights.sum())
         bounds = signs * (self._unit * weights)
         np.minimum(bounds, 0, out=lo)
         np.maximum(bounds, 0, out=hi)
@@ -71,10 +79,10 @@ class Formulation:
             p[:] = signs
             return
         problem.groups[:], problem.n_groups = signs < 0, 2
-        problem.least_margin = _VANISHED * spread * min(1.0, nu * len(weights))
+        problem.least_margin = _VANISHED * spread * min(1.0, nu * count)
         for sign in (1, -1):
             side = signs == sign
-            beta[side] = fill(beta[side], bounds[side], sign * nu * len(weights) / 2)
+            beta[side] = fill(beta[side], bounds[side], sign * nu * count / 2)
 
     def _regression(self, targets: Array, weights: Array) -> None:
         problem, settings = self.problem, self.settings

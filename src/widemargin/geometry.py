@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -34,27 +35,12 @@ class Geometry:
 
     def fit(self, settings: Settings, weights: Array, team: Team) -> tuple[Kernel, Scaling | None]:
         """The kernel with gamma as a number, and the standardisation, from the weighted rows."""
-        scaling, gamma = None, settings.gamma
-        if settings.standardize or gamma == "scale":
-            table, centre = Table(self.matrix), self.columns[0]
-            with np.errstate(all="ignore"):
-                mean, variance = column_moments(table, self.order, weights, centre, team)
-            _require_finite(variance)
-            if settings.standardize:
-                varies = np.sqrt(variance) > 1e-15 * np.abs(mean)
-                scaling = Scaling(mean, np.where(varies, np.sqrt(variance), 1.0))
-                mean, variance = np.zeros_like(mean), varies
-            # n_features times the variance of all entries, counting the columns left out.
-            grand = float(mean.sum()) / self.n_features
-            spread = float((variance + (mean - grand) ** 2).sum())
-            spread += (self.n_features - len(mean)) * grand * grand
-            if gamma == "scale":
-                gamma = 1 / spread if spread > 1e-300 else 1.0
-        if isinstance(gamma, str):
-            gamma = 1 / self.n_features
-        function = settings.kernel if callable(settings.kernel) else None
-        kernel = Kernel(settings.kernel_name, gamma, settings.degree, settings.coef0, function)
-        return kernel, scaling
+        return fit_kernel(settings, self.n_features, lambda: self.moments(weights, team))
+
+    def moments(self, weights: Array, team: Team) -> tuple[Array, Array]:
+        """The weighted mean and variance of each column in use."""
+        with np.errstate(all="ignore"):
+            return column_moments(Table(self.matrix), self.order, weights, self.columns[0], team)
 
     def frame(self, kernel: Kernel, scaling: Scaling | None, floating: bool = False) -> Frame:
         moments = () if scaling is None else (scaling.mean, scaling.deviation)
@@ -95,6 +81,31 @@ class Geometry:
         indptr = np.append(0, ends + np.arange(1, n_rows + 1))
         data, columns = np.insert(data[known], ends, rest), np.insert(columns[known], ends, last)
         return Csr(data, columns, indptr, (n_rows, last + 1))
+
+
+def fit_kernel(
+    settings: Settings, n_features: int, moments: Callable[[], tuple[Array, Array]]
+) -> tuple[Kernel, Scaling | None]:
+    """As `Geometry.fit`. `moments` gives the columns' means and variances, if they are needed."""
+    scaling, gamma = None, settings.gamma
+    if settings.standardize or gamma == "scale":
+        mean, variance = moments()
+        _require_finite(variance)
+        if settings.standardize:
+            varies = np.sqrt(variance) > 1e-15 * np.abs(mean)
+            scaling = Scaling(mean, np.where(varies, np.sqrt(variance), 1.0))
+            mean, variance = np.zeros_like(mean), varies
+        # n_features times the variance of all entries, counting the columns left out.
+        grand = float(mean.sum()) / n_features
+        spread = float((variance + (mean - grand) ** 2).sum())
+        spread += (n_features - len(mean)) * grand * grand
+        if gamma == "scale":
+            gamma = 1 / spread if spread > 1e-300 else 1.0
+    if isinstance(gamma, str):
+        gamma = 1 / n_features
+    function = settings.kernel if callable(settings.kernel) else None
+    kernel = Kernel(settings.kernel_name, gamma, settings.degree, settings.coef0, function)
+    return kernel, scaling
 
 
 def call_kernel(kernel: Kernel, scaling: Scaling | None, first: Matrix, second: Matrix) -> Array:

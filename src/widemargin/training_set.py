@@ -54,9 +54,7 @@ class TrainingSet:
         if settings.task == "classify":
             classes, codes = check_labels(y, n_rows)
             totals = np.bincount(codes, weights, len(classes))
-            class_weights = _class_weights(settings.class_weight, classes, totals)
-            present = totals * class_weights > 0
-            _require_two(classes, present)
+            class_weights, present = weigh_classes(settings.class_weight, classes, totals)
             if not present.all():
                 weights = weights * present[codes]
                 codes = (np.cumsum(present) - 1)[codes]
@@ -154,6 +152,14 @@ def _sorted_by_hash(rows: Array, codes: Array, hashes: Array) -> Array:
     keys |= ((codes[rows] << (64 - _CLASS_BITS)) | rows).view(np.uint64)
     keys.sort()
     return (keys & row_mask).view(np.intp)
+
+
+def weigh_classes(class_weight: Any, classes: Array, totals: Array) -> tuple[Array, Array]:
+    """Each class's weight, and whether it takes part, given the totals of its rows' weights."""
+    weights = _class_weights(class_weight, classes, totals)
+    present = totals * weights > 0
+    _require_two(classes, present)
+    return weights, present
 
 
 def _class_weights(class_weight: Any, classes: Array, totals: Array) -> Array:
