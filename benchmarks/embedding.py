@@ -16,8 +16,6 @@ from typing import Any
 
 import numpy as np
 
-import widemargin as wm
-
 from . import markdown
 from .cases import SELF_CONTAINED, STORED, Case, choose
 from .contenders import CONTENDERS

@@ -24,6 +24,11 @@ CASES = {
     "precomputed": {"kernel": "precomputed", "n_features": 250, "n_classes": 3},
     "regression": {"task": "regress"},
     "outliers": {"task": "outliers"},
+    "screened": {"n_vectors": 1100},
+    "screened-sparse": {"n_vectors": 1100, "layout": "sparse", "task": "outliers"},
+    "poly-folded": {"kernel": "poly", "n_vectors": 900, "n_features": 4, "n_classes": 3},
+    "poly-folded-2": {"kernel": "poly", "n_vectors": 2000, "degree": 2, "layout": "sparse"},
+    "poly-folded-4": {"kernel": "poly", "n_vectors": 900, "degree": 4, "standardize": True},
     "one-feature": {"n_features": 1},
     "deep": {"n_features": 260},
     "two-slabs": {"n_vectors": 8300, "n_features": 2, "n_classes": 3},
@@ -48,6 +53,7 @@ def made_up_model(
     standardize=False,
     remote=False,
     repeated=False,
+    degree=3,
 ):
     """A "wide" model uses few of its columns. Remote rows lie far from the middle of the rest."""
     rng = np.random.default_rng(0)
@@ -76,7 +82,7 @@ def made_up_model(
         vectors = np.empty((n_vectors, 0))
     model = wm.Model(
         task=task,
-        kernel=Kernel(kernel, 0.5 / length, 3, 0.25),
+        kernel=Kernel(kernel, 0.5 / length, degree, 0.25),
         n_features=n_features,
         vectors=vectors if layout == "dense" else Csr.from_dense(vectors),
         support=rng.permutation(n_vectors + 20)[:n_vectors],

@@ -29,7 +29,7 @@ def panels(monkeypatch):
 
     def copy(model):
         with monkeypatch.context() as patch:
-            patch.setattr(Expansion, "few_queries", lambda self: 0)
+            patch.setattr(Expansion, "few_queries", lambda self, precise: 0)
             model = replace(model)
             assert model._predictor is not None
         return model
@@ -140,7 +140,8 @@ def test_bits_do_not_depend_on_the_batch_on_other_targets(target):
 @pytest.mark.parametrize("n_classes", [2, 4])
 @pytest.mark.parametrize("kernel", ["rbf", "poly", "sigmoid"])
 def test_labels_are_those_of_float64_within_float32s_error(kernel, n_classes, layout, panels):
-    model = made_up_model(kernel, n_classes=n_classes, layout=layout)
+    size = 600 if kernel == "rbf" else 130  # Enough for single rows to be screened too.
+    model = made_up_model(kernel, n_classes=n_classes, layout=layout, n_vectors=size)
     ends = oracle.dense(queries_for(model, 400)).reshape(2, 200, -1)
     near, far = ends[:, model.predict(ends[0]) != model.predict(ends[1])]
     label = model.predict(near)
@@ -152,7 +153,9 @@ def test_labels_are_those_of_float64_within_float32s_error(kernel, n_classes, la
     values = naive_values(model, X)[0]
     assert in_panels._predictor.expansion.can_screen
     assert len(X) > 20 and np.abs(values).min(axis=1).max() < 1e-8
-    assert_array_equal(in_panels.predict(X), naive_predictions(model, pair_values(model, X)))
+    labels = naive_predictions(model, pair_values(model, X))
+    assert_array_equal(in_panels.predict(X), labels)
+    assert_array_equal([model.predict(row[None])[0] for row in X], labels)
     clear = np.abs(values).min(axis=1) > 1e-13
     assert_array_equal(in_panels.predict(X)[clear], naive_predictions(model, values)[clear])
 
@@ -195,6 +198,20 @@ def test_a_value_of_exactly_zero(task, label, panels):
         assert twin.predict(np.ones((1, model.n_features))).tolist() == [label]
 
 
+@pytest.mark.parametrize("case", CASES)
+def test_the_cases_reach_the_code_that_they_are_named_for(case):
+    kind = type(made_up_model(**CASES[case])._predictor.chooser).__name__
+    assert (kind == "Screen") == case.startswith(("screened", "deep"))
+    assert (kind == "Polynomial") == case.startswith("poly-folded")
+
+
+def test_sums_too_noisy_for_float32_are_not_screened():
+    model = made_up_model(n_vectors=1100)
+    noisy = replace(model, dual_coef=model.dual_coef * 1e6, intercept=model.intercept * 1e6)
+    assert model._predictor.expansion.can_screen and not noisy._predictor.expansion.can_screen
+    assert_array_equal(noisy.predict(X := queries_for(model, 300)), model.predict(X))
+
+
 def test_equal_support_vectors_are_evaluated_once():
     model = made_up_model(**CASES["repeated"])
     owners = np.repeat(np.arange(len(model.classes)), model.n_support)
@@ -231,8 +248,8 @@ def test_overflow_is_refused(kernel, size, panels):
         (sparse.csr_matrix(np.ones((1, 4))), "4 features"),
         (np.ones(5), "2D"),
         (np.ones((0, 5)), "0 sample"),
-        (np.ones((1, 5), complex), "real numbers"),
-        (np.ones((1, 5), "datetime64[s]"), "real numbers"),
+        (np.ones((1, 5), complex), "Complex"),
+        (np.ones((1, 5), "datetime64[s]"), "numbers"),
         (np.ma.masked_equal(np.eye(5), 1), "NaN"),
     ],
 )

@@ -114,8 +114,10 @@ class Model:
         if "_capsule" not in vars(self):
             from .capsule import make_capsule
 
+            predictor = self._predictor
+            evaluator = predictor.evaluator if self.task == "regress" else predictor.chooser
+            made = make_capsule(evaluator, self.task, self.calibration)
             # Threads that race here must all get the one capsule that the Model keeps alive.
-            made = make_capsule(self._predictor.evaluator, self.task, self.calibration)
             vars(self).setdefault("_capsule", made)
         return vars(self)["_capsule"]
 

@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -18,10 +18,11 @@ from .engine import ballots
 from .engine.csr import Array, Matrix
 from .engine.evaluator import Evaluator
 from .engine.expansion import Coefficients, Expansion, merge_equal_rows
+from .engine.folded import Hyperplanes, Polynomial, fold, polynomial_cost
 from .engine.grams import store
 from .engine.jobs import Job
 from .engine.placement import Placement
-from .engine.row_sums import GivenSums, Hyperplanes, KernelSums, fold
+from .engine.row_sums import GivenSums
 from .engine.rows import Rows
 from .engine.team import Team
 from .geometry import Geometry, call_kernel
@@ -62,9 +63,12 @@ class Predictor:
             row_values += int(self.rows.mean_length)
         size = max(1, _BATCH_VALUES // row_values)
         self._batch_rows = size // 128 * 128 or size
-        self._few_rows = math.inf if self.expansion is None else self.expansion.few_queries()
+        # Each of these has a count for values, then one for labels.
+        self._few_rows = [math.inf, math.inf]
+        if self.expansion is not None:
+            self._few_rows = [self.expansion.few_queries(precise) for precise in (True, False)]
         reads_raw = self.encoding is None and self.kernel.name != "callable"
-        self._most_raw = min(self._few_rows, self._batch_rows) if reads_raw else -1
+        self._most_raw = [min(few, self._batch_rows) if reads_raw else -1 for few in self._few_rows]
 
     def _place_vectors(self) -> None:
         order, linear = np.arange(len(self.support)), self.kernel.name == "linear"
@@ -73,9 +77,13 @@ class Predictor:
         self.geometry = Geometry(self.vectors, order, self.scaling is not None)
         self.frame = self.geometry.frame(self.kernel, self.scaling)
         self.rows = rows = self.geometry.rows(self.frame, Team())
-        n_weights = len(self.intercept) * rows.n_features
-        if not linear or n_weights > _MANY_WEIGHTS + rows.n_rows * rows.mean_length:
-            self.expansion = Expansion(rows, self.coefficients)
+        expansion, n_values = Expansion(rows, self.coefficients), len(self.intercept)
+        if linear:
+            folds = n_values * rows.n_features < _MANY_WEIGHTS + rows.n_rows * rows.mean_length
+        else:
+            cheaper = polynomial_cost(rows, n_values) < expansion.batch_cost(False)
+            folds = cheaper and self.kernel.name == "poly"
+        self.expansion = None if folds else expansion
 
     @cached_property
     def evaluator(self) -> Evaluator:
@@ -85,10 +93,18 @@ class Predictor:
             return GivenSums((count, *shape[1:]), np.arange(count), self.coefficients.whole())
         if self.kernel.name == "precomputed":
             return GivenSums(shape, self.support.astype(np.intp), self.coefficients.whole())
-        placement = Placement(self.frame, self.geometry._used)
-        if self.expansion is None:
-            return Hyperplanes(shape, placement, *self._folded(), self.rows.mean_length)
-        return KernelSums(shape, placement, self.rows, self.expansion.terms(True))
+        placement = partial(Placement, self.frame, self.geometry._used)
+        if self.expansion is not None:
+            return self.expansion.evaluator(shape, placement(self.rows.sparse))
+        if self.kernel.name == "poly":
+            return Polynomial(shape, placement(False), self.rows, self.coefficients)
+        length = self.rows.mean_length
+        return Hyperplanes(shape, placement(self.rows.sparse), *self._folded(), length)
+
+    @cached_property
+    def chooser(self) -> Evaluator:
+        """As `evaluator`, and perhaps quicker at labels."""
+        return self.evaluator if self.expansion is None else self.expansion.screened(self.evaluator)
 
     def weights(self) -> Array:
         """The linear kernel's weights, in the units of the input."""
@@ -106,50 +122,46 @@ class Predictor:
         if threads is not None and not (type(threads) is int and threads):
             threads = resolve_threads(threads)
         shape = getattr(X, "shape", None)
-        if type(shape) is tuple and len(shape) == 2 and shape[0] <= self._most_raw:
-            result = self.evaluator.answer(X, choosing, _run, threads)
+        if type(shape) is tuple and len(shape) == 2 and shape[0] <= self._most_raw[choosing]:
+            evaluator = self.chooser if choosing else self.evaluator
+            result = evaluator.answer(X, choosing, _run, threads)
             if result is not None:
                 return result if finish is None else finish(result)
         if self.encoding is None:
             queries = check_queries(X, self.n_features, self.feature_names)
         else:
             queries = self.encoding.transform(X)
-        return self._in_batches(queries, threads, choosing, finish)
+        with Team(1 if len(queries) == 1 else resolve_threads(threads)) as team:
+            return self._in_batches(queries, team, choosing, finish)
 
     def _in_batches(
         self,
         queries: Matrix,
-        threads: int | None,
+        team: Team,
         choosing: bool,
         finish: Callable[[Array], Array] | None,
     ) -> Array:
-        size = self._batch_rows
-        if len(queries) <= min(size, self._few_rows):
-            result = self._by_row(queries, choosing, threads)
-            return result if finish is None else finish(result)
-        results = []
-        with Team(resolve_threads(threads)) as team:
-            for start in range(0, len(queries), size):
-                batch = queries if len(queries) <= size else queries[start : start + size]
-                result = self._screened(batch, team) if choosing else self._exact(batch, team)
-                results.append(result if finish is None else finish(result))
+        size, results = self._batch_rows, []
+        for start in range(0, len(queries), size):
+            batch = queries if len(queries) <= size else queries[start : start + size]
+            result = self._screened(batch, team) if choosing else self._exact(batch, team, False)
+            results.append(result if finish is None else finish(result))
         return results[0] if len(results) == 1 else np.concatenate(results)
 
-    def _by_row(self, queries: Matrix, choosing: bool, threads: Team | int | None) -> Array:
+    def _by_row(self, evaluator: Evaluator, queries: Matrix, team: Team, choosing: bool) -> Array:
         if self.kernel.name == "callable" and len(self.support):
             queries = call_kernel(self.kernel, self.scaling, queries, self.vectors)
         elif self.kernel.name == "callable":
             queries = np.empty((len(queries), 0))
-        result = self.evaluator.answer(queries, choosing, _run, threads)
+        result = evaluator.answer(queries, choosing, _run, team)
         if result is None:
             raise ValueError(_OVERFLOW)
         return result
 
-    def _exact(self, queries: Matrix, team: Team, choosing: bool = False) -> Array:
-        if self.expansion is None or len(queries) <= self._few_rows:
-            return self._by_row(queries, choosing, team)
-        rows = self.geometry.queries(self.frame, queries, team)
-        values = self.expansion.sums(rows, team)
+    def _exact(self, queries: Matrix, team: Team, choosing: bool) -> Array:
+        if self.expansion is None or len(queries) <= self._few_rows[False]:
+            return self._by_row(self.evaluator, queries, team, choosing)
+        values = self.expansion.sums(self.geometry.queries(self.frame, queries, team), team)
         values += self.intercept[:, None]
         if not np.isfinite(values).all():
             raise ValueError(_OVERFLOW)
@@ -160,13 +172,15 @@ class Predictor:
     def _screened(self, queries: Matrix, team: Team) -> Array:
         """Winners from float32, and from float64 for the rows that its error leaves in doubt."""
         expansion = self.expansion
-        if expansion is None or len(queries) <= self._few_rows or not expansion.can_screen:
-            return self._exact(queries, team, choosing=True)
+        if expansion is None or len(queries) <= self._few_rows[True]:
+            return self._by_row(self.chooser, queries, team, True)
+        if not expansion.can_screen:
+            return self._exact(queries, team, True)
         values, errors = expansion.screen(self.geometry.queries(self.frame, queries, team), team)
         values += self.intercept[:, None]
-        winners = ballots.winners(values, errors * 1.01 + 1e-30, self.n_classes)
+        winners = ballots.winners(values, errors, self.n_classes)
         if len(doubtful := np.flatnonzero(winners < 0)):
-            winners[doubtful] = self._exact(queries[doubtful], team, choosing=True)
+            winners[doubtful] = self._exact(queries[doubtful], team, True)
         return winners
 
     def _folded(self) -> tuple[Array, Array]:

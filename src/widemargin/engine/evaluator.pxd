@@ -23,4 +23,5 @@ cdef inline double entry(const wm_row* row, Py_ssize_t e) noexcept nogil:
     return (<const double*>row.values)[e * row.stride]
 
 
+cdef wm_status check_layout(const wm_row* row, Py_ssize_t n_features) noexcept nogil
 cdef bint is_finite(const wm_row* row) noexcept nogil

@@ -1,7 +1,9 @@
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeAlias
 
 from .csr import Array
+
+Shape: TypeAlias = tuple[int, int, Array]
 
 class Evaluator:
     n_features: int

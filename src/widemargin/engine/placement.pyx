@@ -22,8 +22,8 @@ cdef double dot(const Placed* placed, const double* vector) noexcept nogil:
 cdef class Placement:
     """Given `used`, the frame has those columns, and one more for a row's length in the rest."""
 
-    def __init__(self, frame, used):
-        self.centre, self.scale, self.sparse = frame.centre, frame.scale, frame.sparse
+    def __init__(self, frame, used, bint sparse):
+        self.centre, self.scale, self.sparse = frame.centre, frame.scale, sparse
         self.width = len(frame.centre)
         self.lift, self.constant, self.lifted = frame.lift, frame.constant, frame.lift is not None
         # Both lists of columns end in one that no row has.

@@ -1,15 +1,12 @@
-"""One row's sums over the support vectors, with the very bits that tiles.pyx gives a batch.
+"""One row's sums over the support vectors, with the very bits that tiles.pyx gives a batch."""
 
-There, the queries lie across the vector lanes. Here the support vectors do. A product has the
-same terms in the same order either way, and a term that is zero changes nothing.
-"""
-
-from libc.math cimport isfinite
+from libc.math cimport fabs, isfinite
 from libc.stdint cimport int32_t, int64_t
 
 from ..embedding cimport WM_NOT_FINITE, WM_OK, wm_row, wm_status
-from .evaluator cimport CACHE_LINE, Evaluator, entry, is_finite
-from .placement cimport Placed, Placement, dot, search
+from .evaluator cimport Evaluator, check_layout, entry, is_finite
+from .placement cimport Placed, Placement, search
+from .products cimport Products, products_of
 from .rows cimport POLY, RBF, SIGMOID, Rows
 from .simd cimport WM_CHAINS, leaves, round_up
 from .tiles cimport Terms
@@ -17,13 +14,6 @@ from .tiles cimport Terms
 import numpy as np
 
 from .tiles import REMOTE_SIZE
-
-
-cdef object aligned_zeros(Py_ssize_t count):
-    """At least `count` float64 zeros that start on a cache line."""
-    array = np.zeros(count + CACHE_LINE)
-    cdef double[::1] view = array
-    return array[(CACHE_LINE - <size_t>&view[0] % CACHE_LINE) // sizeof(double):]
 
 
 cdef class Chains:
@@ -78,69 +68,6 @@ cdef class Chains:
             sums[self.outputs[group]] += totals[self.ranks[group]]
 
 
-cdef class Panels:
-    """Dense rows, transposed `width` at a time."""
-
-    cdef Py_ssize_t n_rows, depth, width
-    cdef double[::1] lines, offsets
-
-    def __init__(self, Py_ssize_t n_rows, Py_ssize_t depth):
-        self.n_rows, self.depth, self.width = n_rows, depth, leaves(True).width
-        self.lines = aligned_zeros(round_up(n_rows, self.width) * depth)
-        self.offsets = aligned_zeros(round_up(n_rows, self.width))
-
-    cdef void put(self, Py_ssize_t row, const double* values, double offset) noexcept nogil:
-        cdef Py_ssize_t f, lane = row % self.width
-        for f in range(self.depth):
-            self.lines[(row - lane) * self.depth + f * self.width + lane] = values[f]
-        self.offsets[row] = offset
-
-    cdef void multiply(self, const double* values, double offset, double* out) noexcept nogil:
-        """out[i] = offset + row i's offset + values . row i, up to a multiple of `width`."""
-        cdef Py_ssize_t start = 0
-        while start < self.n_rows:
-            leaves(True).dense_product(
-                values, self.depth, 1, self.depth, &self.lines[start * self.depth], self.width,
-                &offset, &self.offsets[start], out + start, self.width)
-            start += self.width
-
-
-cdef class Postings:
-    """Sparse rows, listed under each feature that they have."""
-
-    cdef Py_ssize_t n_padded
-    cdef int64_t[::1] starts
-    cdef int32_t[::1] owners
-    cdef double[::1] values, offsets
-
-    def __init__(self, Rows rows not None):
-        cdef Py_ssize_t row, e, at
-        self.n_padded = round_up(rows.n_rows, leaves(True).width)
-        self.offsets = np.append(rows.offsets, np.zeros(self.n_padded - rows.n_rows))
-        counts = np.zeros(rows.n_features + 1, np.int64)
-        self.starts = counts
-        for e in range(rows.table.n_entries):
-            self.starts[rows.table.indices[e]] += 1
-        counts.cumsum(out=counts)
-        self.owners = np.empty(rows.table.n_entries + 1, np.int32)
-        self.values = np.empty(rows.table.n_entries + 1)
-        # Each list is filled from its end, which leaves `starts` at its start.
-        for row in range(rows.n_rows - 1, -1, -1):
-            for e in range(rows.table.indptr[row], rows.table.indptr[row + 1]):
-                at = self.starts[rows.table.indices[e]] - 1
-                self.starts[rows.table.indices[e]] = at
-                self.owners[at], self.values[at] = row, rows.table.data64[e]
-
-    cdef void multiply(self, const Placed* placed, double offset, double* out) noexcept nogil:
-        cdef Py_ssize_t e, start
-        for e in range(self.n_padded):
-            out[e] = self.offsets[e] + offset
-        for e in range(placed.count):
-            start = self.starts[placed.features[e]]
-            leaves(True).scatter(placed.values[e], &self.values[start], &self.owners[start],
-                                 self.starts[placed.features[e] + 1] - start, out)
-
-
 cdef class Weighing(Evaluator):
     """Sums of coefficients times kernel values, which a subclass writes at `kernel_at`."""
 
@@ -185,42 +112,23 @@ cdef class GivenSums(Weighing):
         return self.weigh(scratch, sums)
 
 
-cpdef double product_cost(Rows rows):
-    """Roughly the cycles for the products of `rows` with one row that is like them."""
-    if not rows.sparse:
-        return rows.n_rows * (1 + rows.n_features * (0.25 if rows.table.n_entries < 2**15 else 0.4))
-    counts = np.bincount(rows.table.indices).astype(np.float64)
-    return rows.n_rows + 20 * rows.mean_length + 1.7 * (counts * counts).sum() / max(rows.n_rows, 1)
-
-
 cdef class KernelSums(Weighing):
     """A built-in kernel over the support vectors `rows`."""
 
     cdef Rows rows
     cdef Placement placement
-    cdef Panels panels
-    cdef Postings postings
+    cdef Products products
     cdef const Py_ssize_t[::1] remote
     cdef size_t placed_at, buffer_at
 
-    def __init__(self, shape, Placement placement not None, Rows rows not None, list slabs):
+    def __init__(self, shape, Placement placement not None, Rows rows not None, list slabs,
+                 double cost):
         Weighing.__init__(self, shape, rows.n_rows, slabs)
-        self.rows, self.placement = rows, placement
+        self.rows, self.placement, self.products = rows, placement, products_of(rows, True)
         self.remote = np.flatnonzero((rows.sizes > REMOTE_SIZE[True]) & (rows.form == RBF))
         self.placed_at = self.reserve(placement.scratch_bytes)
         self.buffer_at = self.reserve(rows.table.longest * sizeof(double))
-        self.cost += product_cost(rows) + 2 * rows.n_rows
-        if rows.sparse:
-            self.postings = Postings(rows)
-            return
-        self.panels = Panels(rows.n_rows, rows.n_features)
-        cdef double[::1] buffer = np.empty(rows.n_features)
-        cdef const double* values
-        cdef const int32_t* features
-        cdef Py_ssize_t row
-        for row in range(rows.n_rows):
-            rows.read(row, &buffer[0], &values, &features)
-            self.panels.put(row, values, rows.offset[row])
+        self.cost = cost
 
     cdef wm_status add_sums(self, const wm_row* row, char* scratch, double* sums) noexcept nogil:
         cdef double* kernel = <double*>(scratch + self.kernel_at)
@@ -228,10 +136,7 @@ cdef class KernelSums(Weighing):
         cdef double offset = self.placement.offset(&placed)
         if not isfinite(offset) and not is_finite(row):
             return WM_NOT_FINITE
-        if self.rows.sparse:
-            self.postings.multiply(&placed, offset, kernel)
-        else:
-            self.panels.multiply(placed.values, offset, kernel)
+        self.products.multiply(&placed, offset, kernel)
         if self.rows.form == RBF:
             self.redo_remote(&placed, <double*>(scratch + self.buffer_at), kernel)
             leaves(True).exp2(kernel, self.n_padded)
@@ -269,67 +174,57 @@ cdef double squared_distance(const Placed* a, const Placed* b) noexcept nogil:
     return total
 
 
-cdef class Hyperplanes(Evaluator):
-    """The linear kernel: sum p is weights[p] . the placed row + constants[p]."""
+cdef class Screen(Evaluator):
+    """Chooses in float32 for an RBF model of one sum, and leaves the rest to `exact`.
 
-    cdef Placement placement
-    cdef Panels panels
-    cdef const double[:, ::1] weights
-    cdef const double[::1] constants
-    cdef bint few
-    cdef size_t placed_at, products_at
+    The sum is off by at most max(1, size / typical) * (noise . kernel values + floor), as
+    rounding.py shows.
+    """
 
-    def __init__(self, shape, Placement placement not None, weights, constants, double length):
-        Evaluator.__init__(self, *shape)
-        self.placement, self.constants = placement, constants
-        self.placed_at = self.reserve(placement.scratch_bytes)
-        self.cost += length * (2 + self.n_values / 4.0)
-        # With more, the sums lie across the vector lanes.
-        self.few = self.n_values <= 3
-        self.weights = np.ascontiguousarray(
-            weights.T if placement.sparse and not self.few else weights)
-        cdef Py_ssize_t pair
-        if not (self.few or placement.sparse):
-            self.panels = Panels(self.n_values, placement.width)
-            self.products_at = self.reserve(self.panels.offsets.shape[0] * sizeof(double))
-            for pair in range(self.n_values):
-                self.panels.put(pair, &self.weights[pair, 0], 0)
+    cdef KernelSums exact
+    cdef Products products
+    cdef const float[:, ::1] weights
+    cdef double typical, floor, largest_size
+    cdef size_t kernel_at, placed_at
+
+    def __init__(self, KernelSums exact not None, coef, noise, double typical, double floor,
+                 double cost):
+        Evaluator.__init__(self, exact.n_features, exact.n_classes, exact.intercept)
+        self.exact, self.products = exact, products_of(exact.rows, False)
+        self.typical, self.floor, self.cost = typical, floor, cost
+        # Up to this size, a row is too far from any remote support vector for it to matter.
+        self.largest_size = REMOTE_SIZE[False] / 4
+        self.weights = weights = np.zeros((2, self.products.n_padded), np.float32)
+        weights[:, :len(coef)] = coef, noise
+        self.kernel_at = self.reserve(self.products.n_padded * sizeof(float))
+        self.placed_at = self.reserve(exact.placement.scratch_bytes)
+        self.scratch_bytes = max(self.scratch_bytes, exact.scratch_bytes)
 
     cdef wm_status add_sums(self, const wm_row* row, char* scratch, double* sums) noexcept nogil:
-        cdef Placed placed = self.placement.place(row, scratch + self.placed_at)
-        cdef const double* products = sums
-        cdef Py_ssize_t pair, e
-        if self.few:
-            for pair in range(self.n_values):
-                sums[pair] = dot(&placed, &self.weights[pair, 0])
-        elif self.placement.sparse:
-            for e in range(placed.count):
-                leaves(True).axpy(
-                    placed.values[e], &self.weights[placed.features[e], 0], sums, self.n_values)
-        else:
-            products = <double*>(scratch + self.products_at)
-            self.panels.multiply(placed.values, 0, <double*>products)
-        for pair in range(self.n_values):
-            sums[pair] = products[pair] + self.constants[pair]
-        return WM_OK
+        return self.exact.add_sums(row, scratch, sums)
 
+    cdef wm_status choose(self, const wm_row* row, char* scratch,
+                          Py_ssize_t* winner) noexcept nogil:
+        if check_layout(row, self.n_features) == WM_OK:
+            winner[0] = self.sure_winner(row, scratch)
+            if winner[0] >= 0:
+                return WM_OK
+        return self.exact.choose(row, scratch, winner)
 
-def fold(Rows rows not None, const double[:, :] coef, const Py_ssize_t[::1] segments,
-         const Py_ssize_t[:, ::1] outputs, Py_ssize_t n_outputs):
-    """For each sum of an `Expansion`: its rows times their coefficients, added up; the total of
-    those coefficients; and the total of their magnitudes."""
-    arrays = np.zeros((n_outputs, rows.n_features)), np.zeros(n_outputs), np.zeros(n_outputs)
-    cdef double[:, ::1] weights = arrays[0]
-    cdef double[::1] totals = arrays[1], sizes = arrays[2]
-    cdef double[::1] buffer = np.empty(rows.table.longest + 1)
-    cdef Py_ssize_t segment, line, row, output
-    with nogil:
-        for segment in range(outputs.shape[0]):
-            for line in range(outputs.shape[1]):
-                output = outputs[segment, line]
-                for row in range(segments[segment], segments[segment + 1]):
-                    if coef[line, row] != 0:
-                        rows.add_to(row, coef[line, row], &weights[output, 0], &buffer[0])
-                        totals[output] += coef[line, row]
-                        sizes[output] += abs(coef[line, row])
-    return arrays
+    cdef Py_ssize_t sure_winner(self, const wm_row* row, char* scratch) noexcept nogil:
+        cdef Placed placed = self.exact.placement.place(row, scratch + self.placed_at)
+        cdef double offset = self.exact.placement.offset(&placed), size = -2 * offset
+        if not size <= self.largest_size:
+            return -1
+        cdef float* kernel = <float*>(scratch + self.kernel_at)
+        self.products.multiply(&placed, offset, kernel)
+        cdef double value = self.intercept[0], noise = self.floor
+        cdef Py_ssize_t start = 0, count
+        while start < self.products.n_padded:
+            # This gives each of the dot product's running sums 32 terms, which the bound allows.
+            count = min(16 * <Py_ssize_t>leaves(False).width, self.products.n_padded - start)
+            leaves(False).exp2(kernel + start, count)
+            value += leaves(False).dot(&self.weights[0, start], kernel + start, count)
+            noise += leaves(False).dot(&self.weights[1, start], kernel + start, count)
+            start += count
+        return value > 0 if fabs(value) > max(size / self.typical, 1.0) * noise else -1

@@ -1,0 +1,3 @@
+from .rows import Rows
+
+def product_costs(rows: Rows) -> list[float]: ...
