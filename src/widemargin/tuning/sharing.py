@@ -10,7 +10,7 @@ from ..engine.linear import LinearGram
 from ..engine.team import Team
 
 # Below this many cycles a value, computing it again in float32 is as quick as reading it.
-_WORTH_STORING = 6
+_WORTH_STORING = 4
 
 
 def is_dear(gram: Gram) -> bool:

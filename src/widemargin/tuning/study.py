@@ -154,7 +154,7 @@ class Study:
         return Search(self.grid, trials, self._scoring, time.perf_counter() - self._started)
 
     def conclude(self, refit: bool = True, slow: type[Warning] = ConvergenceWarning) -> Search:
-        """Tell of the cells that went wrong, then refit. `slow` warns of fits that stopped short."""
+        """Warn of cells that went wrong, then refit. `slow` is for fits that stopped short."""
         search = self.result()
         failures, shortfalls = search.failures, search.shortfalls
         if len(failures) == len(self.grid.cells):
