@@ -2,7 +2,8 @@
 
 Taking out a row that is no support vector changes nothing, so its training value is its held-out
 value already. Only the support vectors are dealt into folds. Each fold starts from the full
-solution and, as it feeds a sigmoid and no prediction, is solved roughly and near the margin only.
+solution and, as it feeds a sigmoid and no prediction, is solved near the margin only, and
+roughly unless the whole fit is tiny.
 """
 
 from __future__ import annotations
@@ -24,6 +25,7 @@ LEAST_ROWS = 5
 """A pair with a class of fewer distinct rows is calibrated on its training values."""
 _TOLERANCE = 0.15  # of the margin, or of the values' deviation if that is less
 _LEAST_RESERVES = 16
+_QUICK_STEPS = 500  # cost less than repairing a start does
 
 
 class Calibrator:
@@ -59,19 +61,25 @@ class Calibrator:
         rows, signs = part.rows[near], part.targets[near]
         coef, sums = machine.scale * full.coef[near], machine.scale * full.sums.take(near, axis=1)
         folds = self._deal(np.flatnonzero(coef), signs, rows)
-        gram, budget = desk.gram, replace(desk.budget, polish=False)
+        gram, budget = desk.gram, desk.budget
         if len(rows) <= WHOLE_SIZE and not isinstance(gram, StoredGram):
             gram.block(rows, block := np.empty((len(rows), len(rows))), team)
             rows = np.arange(len(rows))
             gram = StoredGram(block, rows)
         # A nu solution is also that of the C problem whose C is its bound.
-        settings = replace(self._fitter.settings, nu=None, C=machine.unit)
-        whole = Formulation(settings, rows, signs, part.weights[near], 1.0).problem
-        whole.tol = max(whole.tol, _TOLERANCE * min(1.0, float(values.std())))
+        settings = self._fitter.settings
+        if settings.nu is not None:
+            settings = replace(settings, nu=None, C=machine.unit)
+        problem = Formulation(settings, rows, signs, part.weights[near], 1.0).problem
+        if not budget.polish:
+            problem.tol = max(problem.tol, _TOLERANCE * min(1.0, float(values.std())))
+        quick = len(rows) <= WHOLE_SIZE and machine.steps < _QUICK_STEPS
+        variables = problem.variables
         for held in folds:
-            problem = replace(whole, variables=whole.variables.copy())
+            problem.variables = variables.copy()
             problem.variables[2:, held] = 0  # pinned at zero, a row still has its score kept
-            restart(problem, coef, sums, gram, team)
+            if not quick:
+                restart(problem, coef, sums, gram, team)
             fold = Solver(problem, gram, budget, team).solve()
             values[near[held]] = fold.sums[0, held] + fold.levels[0]
         return values

@@ -14,8 +14,6 @@ from .fitting import Fitter, Part
 from .model import Model
 from .settings import Settings
 
-_BOUNDED_SHARE = 0.5
-
 
 def starts_from(model: Model, fitter: Fitter, team: Team) -> list[Array | None]:
     """Support vectors are matched to rows by value, so rows may be added, dropped or moved."""
@@ -64,21 +62,29 @@ def rescaled(coef: Array, part: Part, old_C: float, settings: Settings) -> Array
     size = np.abs(coef)
     if not size.any():
         return None
-    if settings.nu is not None and settings.task == "classify":
-        return coef * (settings.nu * len(coef) / size.sum())
-    return coef * growth(coef, part, old_C, settings)
+    if settings.nu is None or settings.task != "classify":
+        factor = growth(coef, part, old_C, settings)
+    elif _mostly_bounded(coef, part, unit := float((size / part.weights).max())):
+        factor = len(coef) / part.weights.sum() / unit
+    else:
+        factor = settings.nu * len(coef) / size.sum()
+    # A little too far, so that clipping puts back on its bound what rounding would take off.
+    return coef * (factor * (1 + 1e-12))
 
 
 def growth(coef: Array, part: Part, old_C: float, settings: Settings) -> float:
     """The factor that best carries the coefficients of a fit with `old_C` over to the new C."""
     if math.inf in (old_C, settings.C) or (settings.nu is not None and settings.task != "regress"):
         return 1.0
-    # Variables at their bound tend to stay there. Where they are few, C hardly matters.
-    size = np.abs(coef)
-    bounded = size[size >= old_C * part.weights * (1 - 1e-9)].sum()
-    if old_C > settings.C or settings.nu is not None or bounded > size.sum() * _BOUNDED_SHARE:
+    if settings.C < old_C or settings.nu is not None or _mostly_bounded(coef, part, old_C):
         return settings.C / old_C
     return 1.0
+
+
+def _mostly_bounded(coef: Array, part: Part, unit: float) -> bool:
+    """Variables at their bound tend to stay there. Where they are few, the bound hardly matters."""
+    size = np.abs(coef)
+    return bool(size[size >= unit * part.weights * (1 - 1e-9)].sum() > size.sum() / 2)
 
 
 def restart(problem: Problem, beta: Array, sums: Array, gram: Gram, team: Team) -> None:
@@ -86,6 +92,12 @@ def restart(problem: Problem, beta: Array, sums: Array, gram: Gram, team: Team) 
 
     The scores carry over, so kernel values are needed only for the rows that had to change.
     """
+    _, _, lo, hi = problem.variables
+    bounds = np.where(beta > 0, hi, lo)
+    if (slipped := (beta != bounds) & (np.abs(beta - bounds) <= 5e-16 * np.abs(beta))).any():
+        # Rescaling left these a rounding away from their bounds. Putting them back moves the
+        # scores by less than half their error bound.
+        beta, sums = np.where(slipped, bounds, beta), sums * [[1], [1.5]]
     problem.start_from(beta)
     rows, problem.sums = problem.rows, sums
     changes = (problem.variables[1] - beta).reshape(len(rows), -1).sum(axis=1)

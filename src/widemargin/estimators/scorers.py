@@ -19,7 +19,12 @@ def model_scorer(scoring: Any, template: KernelMachine | None = None) -> Scorer:
         if model.encoding is not None:
             X = model.encoding.transform(X)
             model = replace(model, encoding=None, feature_names=None)
-        return call_scorer(scorer, _as_estimator(model, template), X, y, sample_weight)
+        try:
+            return call_scorer(scorer, _as_estimator(model, template), X, y, sample_weight)
+        except AttributeError as error:
+            if model.calibration is None and "predict_proba" in str(error):
+                raise ValueError("This scoring needs probability=True.") from error
+            raise
 
     return score
 

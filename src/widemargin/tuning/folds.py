@@ -54,7 +54,7 @@ def _shuffled(n_folds: int, data: TrainingSet, seed: int) -> list[Split]:
             warnings.warn(
                 f"Class {label!r} has fewer rows ({fewest}) than there are folds ({n_folds}), so "
                 "some folds cannot test it. Use fewer folds, or add rows of that class.",
-                stacklevel=5,
+                stacklevel=6,
             )
     pairs = fold_splits(len(rows), codes, n_folds, seed).pairs
     return [(rows[fit], rows[test]) for fit, test in pairs]

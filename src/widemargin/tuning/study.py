@@ -15,7 +15,7 @@ from ..inputs import check_rows, check_targets, check_weights, column_names
 from ..progress import Meter
 from ..report import ConvergenceWarning
 from ..resources import resolve_threads
-from ..settings import Settings, check_flag
+from ..settings import ParameterError, Settings, check_flag
 from ..splits import resolve_seed
 from ..training import encode, train
 from ..training_set import TrainingSet
@@ -120,6 +120,8 @@ class Study:
 
     def run(self, client: Any = None) -> None:
         """Fit and score every cell on every fold."""
+        if not (client is None or hasattr(client, "scatter")):
+            raise ParameterError(f"client must be a distributed.Client or None, not {client!r}.")
         material, threads = self._material, self._options["threads"]
         settings = [replace(self._settings, **cell) for cell in self.grid.cells]
         kernels = [
@@ -169,6 +171,8 @@ class Study:
         if not refit:
             return search
         keywords = self._keywords | search.best | {"random_state": self._material.seed}
+        if callable(keywords.get("progress")):
+            keywords["progress"] = False  # it has been told that the work is done
         model = train(self._options["X"], self._options["y"], **keywords)
         return replace(search, model=model, seconds=time.perf_counter() - self._started)
 
