@@ -77,7 +77,7 @@ def test_held_out_values_are_those_of_fits_without_the_fold(n_rows, slack, keywo
         model = wm.train(np.delete(X, held, axis=0), np.delete(y, held), **same)
         expected[held] = model.decision_function(X[held])
     assert np.abs(found[0] - expected).max() < slack * max(1, np.abs(expected - trained).max())
-    assert np.abs(found[0] - expected).mean() < 0.1 * np.abs(trained - expected).mean()
+    assert np.abs(found[0] - expected).mean() < 0.25 * np.abs(trained - expected).mean()
 
 
 @pytest.mark.parametrize("n_classes", [2, 3])

@@ -37,7 +37,7 @@ def assert_same_results(ours, peer, atol=1e-9):
     ],
 )
 def test_svccv_is_grid_search(search):
-    same = {"class_weight": "balanced", "tol": 1e-8}
+    same = {"class_weight": {0: 2}, "tol": 1e-8}
     ours = SVCCV(Cs=CS, gammas=GAMMAS, **same, **search).fit(SCALED, Y)
     peer = GridSearchCV(svm.SVC(**same), {"gamma": GAMMAS, "C": CS}, **search).fit(SCALED, Y)
     assert_same_results(ours, peer)

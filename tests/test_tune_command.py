@@ -43,7 +43,7 @@ def test_a_table_is_tuned_for_regression_and_its_model_predicts(command):
     rows = (f"{a},{'pq'[int(b > 0)]},{1000 * value:.0f}" for (a, b), value in zip(X, SIGNAL))
     Path("t.csv").write_text("\n".join(["a,side,price", *rows]))
     assert command("tune t.csv --target price --task regress --folds 3 -q") == ("", "")
-    assert json.loads(command("predict t.wm t.csv --json").out)["score"]["r2"] > 0.5
+    assert json.loads(command("predict t.wm t.csv --json").out)["r2"] > 0.5
 
 
 @pytest.mark.parametrize(("n_chains", "expected"), [(1, "before any setting"), (7, "after 2 of 4")])

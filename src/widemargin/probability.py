@@ -68,7 +68,7 @@ class Calibrator:
             gram = StoredGram(block, rows)
         # A nu solution is also that of the C problem whose C is its bound.
         settings = self._fitter.settings
-        if settings.nu is not None:
+        if (settings.nu, settings.C) != (None, machine.unit):
             settings = replace(settings, nu=None, C=machine.unit)
         problem = Formulation(settings, rows, signs, part.weights[near], 1.0).problem
         if not budget.polish:

@@ -44,7 +44,7 @@ class _Searching(KernelMachine):
 
         `sample_weight` counts in the scores as well as in the fits.
         """
-        y, plain = self._targets(y), self._plain_estimator()
+        y, plain = np.asarray(self._targets(y)), self._plain_estimator()
         keywords = plain._settings() | {"sample_weight": sample_weight}
         keywords |= {axis: getattr(self, name) for axis, name in self._axes.items()}
         if isinstance(self.scoring, list | tuple | set | dict):

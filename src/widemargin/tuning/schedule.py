@@ -60,7 +60,7 @@ class Plan:
         # One working copy of the rows is free. Those of further chains count as memory.
         copy_bytes = 0 if shares else 16 * values.size
         chains = int((memory + copy_bytes) / (chain_bytes + copy_bytes))
-        if callable(settings.kernel) and not shares:
+        if callable(settings.kernel) and not (shares and material.scorer is None):
             chains = 1  # a user's function need not be safe to call from several threads
         return cls(shares, kernels, chains, chain_bytes / MEGABYTE)
 

@@ -55,7 +55,7 @@ def tune(
     refit = check_flag("refit", refit)
     study = Study(X, y, folds, scoring, keywords)
     study.run(client)
-    return study.conclude(refit)
+    return study.conclude(refit, ConvergenceWarning if keywords.get("warn", True) else None)
 
 
 class Study:
@@ -102,7 +102,7 @@ class Study:
         data = TrainingSet.build(matrix, y, weights, replace(settings, class_weight=None), team)
         if settings.task == "regress":
             y = check_targets(y, len(matrix))
-        elif y is not None and len(y := np.ravel(y)) != len(matrix):
+        elif y is not None and len(y := np.asarray(y).ravel()) != len(matrix):
             raise ValueError(f"X has {len(matrix)} rows but y has {len(y)}. They must match.")
         seed = resolve_seed(self._options["random_state"])
         return Material(
@@ -155,7 +155,9 @@ class Study:
         ]
         return Search(self.grid, trials, self._scoring, time.perf_counter() - self._started)
 
-    def conclude(self, refit: bool = True, slow: type[Warning] = ConvergenceWarning) -> Search:
+    def conclude(
+        self, refit: bool = True, slow: type[Warning] | None = ConvergenceWarning
+    ) -> Search:
         """Warn of cells that went wrong, then refit. `slow` is for fits that stopped short."""
         search = self.result()
         failures, shortfalls = search.failures, search.shortfalls
@@ -165,7 +167,7 @@ class Study:
         if failures:
             message = f"{len(failures)} of {total} settings have no score. {_first(failures)}"
             warnings.warn(message, stacklevel=3)
-        if shortfalls and self._options["warn"]:
+        if shortfalls and slow is not None:
             message = f"{len(shortfalls)} of {total} settings stopped short. {_first(shortfalls)}"
             warnings.warn(message, slow, stacklevel=3)
         if not refit:
