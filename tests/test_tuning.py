@@ -304,6 +304,14 @@ def test_a_cell_that_cannot_be_solved_costs_only_itself(X, keywords, reason):
     assert search.model.report.converged
 
 
+def test_a_best_cell_that_fails_on_all_the_rows_gives_way_to_the_next():
+    X, y = np.arange(8.0)[:, None], np.array([0, 0, 0, 1, 1, 1, 1, 0])
+    folds = [([0, 2, 3, 5], [1, 4])]
+    with pytest.warns(UserWarning, match="With C=inf: The fit on all the rows failed"):
+        search = wm.tune(X, y, kernel="linear", C=[np.inf, 1], folds=folds)
+    assert search.best["C"] == search.model.params["C"] == 1
+
+
 def test_fits_that_stop_short_are_scored_and_reported():
     keywords = GRID | {"max_iter": 5, "refit": False}
     with pytest.warns(wm.ConvergenceWarning, match="6 of 6 settings stopped short.*max_iter"):

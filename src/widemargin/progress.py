@@ -15,7 +15,13 @@ from .report import Progress
 class Meter:
     """The progress of `n_problems` solves, which any threads may report. Use it with `with`."""
 
-    def __init__(self, progress: bool | Callable[[Progress], object], n_problems: int) -> None:
+    def __init__(
+        self,
+        progress: bool | Callable[[Progress], object],
+        n_problems: int,
+        activity: str = "training",
+    ) -> None:
+        self._activity = activity
         self._callback = progress if callable(progress) else self._draw if progress else None
         self._fractions = [0.0] * n_problems
         self._total = 0.0
@@ -58,7 +64,7 @@ class Meter:
         if self._bar is None:
             from tqdm.auto import tqdm
 
-            layout = "training {percentage:3.0f}%|{bar}| {elapsed}<{remaining}{postfix}"
-            self._bar = tqdm(total=1.0, bar_format=layout, smoothing=0)
+            layout = "{desc} {percentage:3.0f}%|{bar}| {elapsed}<{remaining}{postfix}"
+            self._bar = tqdm(desc=self._activity, total=1.0, bar_format=layout, smoothing=0)
         self._bar.set_postfix_str(f"violation {progress.violation:.2g}", refresh=False)
         self._bar.update(progress.fraction - self._bar.n)

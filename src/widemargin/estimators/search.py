@@ -39,6 +39,11 @@ class _Searching(KernelMachine):
     cv: Any
     scoring: Any
 
+    def _store(self, arguments: dict[str, Any]) -> None:
+        """Keep each of a constructor's arguments under its own name."""
+        for name in arguments.keys() - {"self"}:
+            setattr(self, name, arguments[name])
+
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         """Search, then train the best on all of X. `groups` goes to the splitter.
 
@@ -113,7 +118,7 @@ class SVCCV(_Searching, Classifier):
         standardize: bool = False,
         n_jobs: int | None = None,
     ) -> None:
-        vars(self).update(_without_self(locals()))
+        self._store(locals())
 
 
 class SVRCV(_Searching, Regressor):
@@ -149,11 +154,7 @@ class SVRCV(_Searching, Regressor):
         standardize: bool = False,
         n_jobs: int | None = None,
     ) -> None:
-        vars(self).update(_without_self(locals()))
-
-
-def _without_self(arguments: dict[str, Any]) -> dict[str, Any]:
-    return {name: value for name, value in arguments.items() if name != "self"}
+        self._store(locals())
 
 
 def _results(search: Search) -> dict[str, Any]:

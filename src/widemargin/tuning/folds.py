@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import warnings
+from collections.abc import Collection
 from numbers import Integral
 from typing import Any
 
@@ -25,9 +26,10 @@ def resolve_folds(folds: Any, X: Any, y: Any, data: TrainingSet, seed: int) -> l
         )
     n_rows, splits = len(data.matrix), []
     for number, pair in enumerate(folds.split(X, y) if hasattr(folds, "split") else folds):
-        if not np.iterable(pair) or len(pair) != 2:
+        if not (isinstance(pair, Collection) and len(pair) == 2):
             raise ValueError(f"Fold {number} must be a pair: the rows to train on and to test.")
-        splits.append((_rows(pair[0], n_rows, number), _rows(pair[1], n_rows, number)))
+        fit, test = (_rows(side, n_rows, number) for side in pair)
+        splits.append((fit, test))
     if not splits:
         raise ValueError("There are no folds. If they came from a generator, it was used up.")
     return splits

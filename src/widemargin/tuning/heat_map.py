@@ -20,7 +20,7 @@ def draw_heat_map(axes: Axes, scores: Array, best: int, scoring: str, ax: Any) -
     shown = sorted(varying, key=lambda name: name not in ("C", "gamma"))[:2]
     shown = [name for name in axes if name in shown]
     plane = np.atleast_2d(scores[tuple(slice(None) if n in shown else place[n] for n in axes)])
-    row, column = [0, 0, *(place[name] for name in shown)][-2:]
+    row, column = [0, 0, *(int(place[name]) for name in shown)][-2:]
 
     # A few hopeless cells would otherwise use up the colours that tell the good ones apart.
     finite = plane[np.isfinite(plane)]

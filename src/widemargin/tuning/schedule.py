@@ -24,8 +24,8 @@ from .sharing import is_dear, stored
 
 Record = Callable[[Chain, list[Trial]], None]
 
-# Room for the largest working set and its factorisation.
-_SOLVER_BYTES = 256 * MEGABYTE
+# Room for a chain's working set and its factorisation.
+_LEAST_BYTES, _MOST_BYTES = 32 * MEGABYTE, 256 * MEGABYTE
 _CHAINS_A_THREAD = 4
 
 
@@ -52,10 +52,10 @@ class Plan:
         if shares:
             kernels = max(1, int(0.5 * memory / max(peak_bytes, 1)))
             memory -= kernels * matrix_bytes
-        needed = max(16.0 * len(data) ** 2, MEGABYTE)
-        chain_bytes = min(
-            needed, memory if wants and not shares else min(_SOLVER_BYTES, memory / 2)
-        )
+        n_variables = len(data) * (2 if settings.task == "regress" else 1)
+        chain_bytes = min(max(32.0 * n_variables**2, _LEAST_BYTES), _MOST_BYTES, memory / 2)
+        if wants and not shares:
+            chain_bytes = min(chain_bytes + matrix_bytes, memory)  # to keep values of its own
         values = data.matrix.data if isinstance(data.matrix, Csr) else data.matrix
         # One working copy of the rows is free. Those of further chains count as memory.
         copy_bytes = 0 if shares else 16 * values.size

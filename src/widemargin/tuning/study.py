@@ -12,6 +12,7 @@ import numpy as np
 
 from ..engine.team import Team
 from ..inputs import check_rows, check_targets, check_weights, column_names
+from ..model import Model
 from ..progress import Meter
 from ..report import ConvergenceWarning
 from ..resources import resolve_threads
@@ -113,7 +114,9 @@ class Study:
             y=y,
             weights=weights,
             weighted=sample_weight is not None,
-            splits=resolve_folds(folds, np.empty((len(matrix), 0)) if table else X, y, data, seed),
+            splits=resolve_folds(
+                folds, np.empty((len(matrix), 0)) if table is not None else X, y, data, seed
+            ),
             scorer=scorer,
             seed=seed,
         )
@@ -133,7 +136,7 @@ class Study:
             for walks in self.grid.walks()
         ]
         numbers = {chain: at for at, chain in enumerate(c for chains in kernels for c in chains)}
-        with Meter(self._options["progress"], len(numbers)) as meter:
+        with Meter(self._options["progress"], len(numbers), "searching") as meter:
 
             def record(chain: Chain, trials: list[Trial]) -> None:
                 for cell, trial in zip(chain.cells, trials, strict=True):
@@ -146,37 +149,45 @@ class Study:
                 threads = resolve_threads(1 if threads is None else threads)
                 run_on_cluster(client, material, kernels, self._plan, threads, record)
 
-    def result(self) -> Search:
-        """The search as it stands, with no model."""
+    def result(self, model: Model | None = None) -> Search:
+        """The search as it stands."""
         folds = range(len(self._material.splits))
         trials = [
             [self._trials.get((cell, fold)) or Trial() for fold in folds]
             for cell in range(len(self.grid.cells))
         ]
-        return Search(self.grid, trials, self._scoring, time.perf_counter() - self._started)
+        return Search(self.grid, trials, self._scoring, time.perf_counter() - self._started, model)
 
     def conclude(
         self, refit: bool = True, slow: type[Warning] | None = ConvergenceWarning
     ) -> Search:
-        """Warn of cells that went wrong, then refit. `slow` is for fits that stopped short."""
-        search = self.result()
+        """Refit, and warn of cells that went wrong. `slow` is for fits that stopped short."""
+        model = self._refit() if refit else None
+        search, total = self.result(model), len(self.grid.cells)
         failures, shortfalls = search.failures, search.shortfalls
-        if len(failures) == len(self.grid.cells):
+        if len(failures) == total:
             raise ValueError(f"No setting could be scored. {_first(failures)}")
-        total = len(self.grid.cells)
         if failures:
             message = f"{len(failures)} of {total} settings have no score. {_first(failures)}"
             warnings.warn(message, stacklevel=3)
         if shortfalls and slow is not None:
             message = f"{len(shortfalls)} of {total} settings stopped short. {_first(shortfalls)}"
             warnings.warn(message, slow, stacklevel=3)
-        if not refit:
-            return search
-        keywords = self._keywords | search.best | {"random_state": self._material.seed}
+        return search
+
+    def _refit(self) -> Model | None:
+        """The best cell that can be solved on all the rows. Any before it lose their scores."""
+        keywords: dict[str, Any] = {**self._keywords, "random_state": self._material.seed}
         if callable(keywords.get("progress")):
             keywords["progress"] = False  # it has been told that the work is done
-        model = train(self._options["X"], self._options["y"], **keywords)
-        return replace(search, model=model, seconds=time.perf_counter() - self._started)
+        for cell in self.result().ranking:
+            try:
+                return train(
+                    self._options["X"], self._options["y"], **keywords | self.grid.cells[cell]
+                )
+            except ValueError as error:
+                self._trials[cell, 0] = Trial(failure=f"The fit on all the rows failed. {error}")
+        return None
 
 
 def _first(problems: list[tuple[dict[str, Any], str]]) -> str:
