@@ -8,6 +8,7 @@ import subprocess
 import sys
 import tempfile
 import timeit
+import warnings
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
@@ -43,7 +44,8 @@ def seconds_a_call(predict: Callable[[Any], Any], X: Any, size: int = 1) -> floa
 def rows(case: Case, estimator: Any, X: Any, y: Any) -> dict[str, str]:
     """scikit-learn's own fit is used for both peers."""
     onnx = CONTENDERS["onnxruntime"].make(case)
-    onnx.stage(X.astype(np.float32), y)
+    with warnings.catch_warnings(action="ignore", category=FutureWarning):
+        onnx.stage(X.astype(np.float32), y)
     pairs = [
         ("Model.predict", estimator.model_, "onnxruntime", onnx, X.astype(np.float32)),
         (f"{case.estimator}.predict", estimator, "scikit-learn", onnx.estimator, X),
