@@ -177,5 +177,6 @@ def _search_rows(name: str, case: dict[str, Any]) -> Iterator[dict[str, str]]:
                 "Best": ", ".join(f"{item} {value:g}" for item, value in run["best"].items()),
                 "Score": f"{max(run['scores']):.4f}",
                 "Largest gap from scikit-learn's scores": figure(gap, ".4f"),
-                "MB": figure(run["memory"], ",.0f"),
+                # The others work partly in other processes, whose memory is not seen.
+                "MB": figure(run["memory"] if key == case["ours"] else None, ",.0f"),
             }
