@@ -8,6 +8,7 @@ import warnings
 
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 from matplotlib.figure import Figure
 from scipy import sparse
@@ -240,6 +241,18 @@ def test_scikit_learn_scorers_and_splitters():
         np.testing.assert_allclose(search.fold_scores, expected, rtol=0.02)
 
 
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("library", [pd, pl], ids=["pandas", "polars"])
+def test_a_scorer_sees_a_frame_and_only_the_weights_that_it_takes(library):
+    frame = library.DataFrame(dict(zip("abcd", NARROW.T)))
+    axes, keywords = {"C": [1], "gamma": [0.2]}, {"task": "regress", "sample_weight": WEIGHTS + 1}
+    search = wm.tune(frame, SIGNAL, folds=FOLDS, scoring="neg_max_error", **axes, **keywords)
+    expected = plain_scores(
+        NARROW, SIGNAL, axes, lambda model, X, y, _: -abs(model.predict(X) - y).max(), **keywords
+    )
+    np.testing.assert_allclose(search.fold_scores, expected, atol=0.01)
+
+
 def test_outliers_need_a_scoring():
     truth = np.where(np.abs(NARROW[:, 0]) > 2, -1, 1)
     with pytest.raises(ValueError, match="no score of its own"):
@@ -266,7 +279,7 @@ def test_the_result_names_ties_and_edges():
 
     search = wm.tune(NARROW[:60], TWO[:60], C=[100, 10, 1], gamma=[2, 1], scoring=peaked)
     assert (search.best, search.edges) == ({"C": 10, "gamma": 2}, {"gamma": "highest"})
-    assert repr(search) == "<Search: 6 settings, 5 folds, best score 1 at C=10, gamma=2>"
+    assert repr(search) == f"<Search: cells 6, folds 5, best score 1 at {search.best}>"
     np.testing.assert_array_equal(pickle.loads(pickle.dumps(search)).scores, search.scores)
 
 

@@ -21,6 +21,11 @@ def model_scorer(scoring: Any, template: KernelMachine | None = None) -> Scorer:
             model = replace(model, encoding=None, feature_names=None)
         try:
             return call_scorer(scorer, _as_estimator(model, template), X, y, sample_weight)
+        except TypeError as error:
+            # A scorer does not say whether its metric takes weights, and a few do not.
+            if sample_weight is None or "sample_weight" not in str(error):
+                raise
+            return score(model, X, y)
         except AttributeError as error:
             if model.calibration is None and "predict_proba" in str(error):
                 raise ValueError("This scoring needs probability=True.") from error

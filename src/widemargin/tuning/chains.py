@@ -41,7 +41,7 @@ class Material:
     table: Any
     """The table that each fold encodes for itself, or None."""
     frame: Any
-    """The pandas frame that the rows came from, for a scorer to see, or None."""
+    """The data frame that the rows came from, for a scorer to see, or None."""
     fields: dict[str, Any]
     y: Any
     weights: Array
@@ -182,8 +182,8 @@ class _Fold:
         """Test rows in the form that the user gave them."""
         if self.material.table is not None:
             return self.material.table[rows]
-        if self.material.frame is not None:
-            return self.material.frame.iloc[rows]
+        if (frame := self.material.frame) is not None:
+            return getattr(frame, "iloc", frame)[rows]
         return to_public(self.matrix[rows])
 
     def _read_predictions(self, machines: list[Machine], targets: Array, team: Team) -> Array:

@@ -11,7 +11,7 @@ import numpy as np
 from ..engine.csr import Array
 from ..model import Model
 from .chains import Trial
-from .grid import Axes, Grid, spell
+from .grid import Axes, Grid
 from .heat_map import draw_heat_map
 
 
@@ -96,7 +96,7 @@ class Search:
         ]
 
     def __repr__(self) -> str:
-        size = f"{len(self.trials):,} settings, {len(self.trials[0]):,} folds"
+        size = f"cells {len(self.trials):,}, folds {len(self.trials[0]):,}"
         if not self.ranking:
             return f"<Search: {size}, no score>"
-        return f"<Search: {size}, best {self.scoring} {self.best_score:.4g} at {spell(self.best)}>"
+        return f"<Search: {size}, best {self.scoring} {self.best_score:.4g} at {self.best}>"

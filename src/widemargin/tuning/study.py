@@ -109,7 +109,9 @@ class Study:
         return Material(
             data=data,
             table=table,
-            frame=X if scorer is not None and hasattr(X, "iloc") else None,
+            frame=X
+            if scorer is not None and model_fields["feature_names"] and table is None
+            else None,
             fields=model_fields,
             y=y,
             weights=weights,
