@@ -26,7 +26,7 @@ class Space:
 
     def gram(self, geometry: Geometry, team: Team) -> FeatureGram:
         rows = geometry.rows(self.frame, team)
-        return LinearGram(rows) if self._name == "linear" else FeatureGram(rows)
+        return LinearGram(rows, self.frame.lift) if self._name == "linear" else FeatureGram(rows)
 
     def spread(self, gram: FeatureGram) -> float:
         """A typical size of the kernel's variation."""

@@ -15,3 +15,6 @@ cdef size_t face_bytes(Py_ssize_t size) noexcept nogil
 cdef double factor_cost(Py_ssize_t size) noexcept nogil
 cdef Face face_in(void* memory, Py_ssize_t size) noexcept nogil
 cdef double climb(Face* face, double ridge, Stop stop) except -1 nogil
+cdef int factor(Face* face, double ridge, double* scratch, Stop stop) except -1 nogil
+cdef void solve_lower(Face* face, double* x, Py_ssize_t first) noexcept nogil
+cdef void solve_upper(Face* face, double* x) noexcept nogil

@@ -1,0 +1,16 @@
+from .csr import Array
+from .linear_system import NewtonSystem
+
+class ProximalStep:
+    def __init__(
+        self, system: NewtonSystem, variables: Array, point: Array, residual: Array
+    ) -> None: ...
+    def take(
+        self,
+        chosen: Array,
+        gradient: Array,
+        sigma: float,
+        share: float,
+        goal: float,
+        row_length: float,
+    ) -> tuple[Array, bool]: ...

@@ -1,0 +1,8 @@
+from .csr import Array
+from .linear_rows import ExtendedRows
+
+class NewtonSystem:
+    factored: bool
+    def __init__(
+        self, rows: ExtendedRows, lift: Array, weights: Array, regularized: bool, n_bytes: float
+    ) -> None: ...
