@@ -26,7 +26,10 @@ class Space:
 
     def gram(self, geometry: Geometry, team: Team) -> FeatureGram:
         rows = geometry.rows(self.frame, team)
-        return LinearGram(rows, self.frame.lift) if self._name == "linear" else FeatureGram(rows)
+        if self._name != "linear":
+            return FeatureGram(rows)
+        assert self.frame.lift is not None
+        return LinearGram(rows, self.frame.lift)
 
     def spread(self, gram: FeatureGram) -> float:
         """A typical size of the kernel's variation."""

@@ -15,6 +15,6 @@ cdef class NewtonSystem:
     cdef void* memory
     cdef Face face
 
-    cdef void add_penalty(self, const double* point, double factor, double* vector) noexcept nogil
+    cdef void add_penalty(self, const double* point, double amount, double* vector) noexcept nogil
     cdef int solve(self, const Py_ssize_t* free, Py_ssize_t n_free, double sigma,
                    const double* residual, double* step) except -1 nogil

@@ -16,7 +16,7 @@ import numpy as np
 from .jobs cimport allocate, release
 from .linear_rows cimport add, bias_of, read, score, spend
 from .newton cimport face_bytes, face_in, factor, factor_cost, solve_lower, solve_upper
-from .simd cimport leaves, round_up, wm_leaves
+from .simd cimport leaves, wm_leaves
 
 cdef enum:
     BATCH = 64  # dense rows whose products are summed together
@@ -39,15 +39,15 @@ cdef class NewtonSystem:
     def __dealloc__(self):
         release(self.memory)
 
-    cdef void add_penalty(self, const double* point, double factor, double* vector) noexcept nogil:
-        """vector += factor * R point."""
+    cdef void add_penalty(self, const double* point, double amount, double* vector) noexcept nogil:
+        """vector += amount * R point."""
         cdef const wm_leaves* leaf = leaves(True)
         cdef Py_ssize_t width = self.rows.n_features
-        leaf.axpy(factor, point, vector, width)
+        leaf.axpy(amount, point, vector, width)
         if self.regularized:
-            factor *= point[width] - leaf.dot(&self.lift[0], point, width)
-            leaf.axpy(-factor, &self.lift[0], vector, width)
-            vector[width] += factor
+            amount *= point[width] - leaf.dot(&self.lift[0], point, width)
+            leaf.axpy(-amount, &self.lift[0], vector, width)
+            vector[width] += amount
 
     cdef int solve(self, const Py_ssize_t* free, Py_ssize_t n_free, double sigma,
                    const double* residual, double* step) except -1 nogil:
