@@ -2,7 +2,6 @@
 
 import shutil
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from importlib import import_module
@@ -30,13 +29,12 @@ class Contender:
     dtype: str | None = None
     """What the rows are converted to, outside the time. None leaves them as they are."""
 
-    def load(self) -> bool:
-        """Import what it needs, once for all forked children, and say if it is installed."""
-        with suppress(ModuleNotFoundError):
-            for module in self.modules:
-                import_module(module)
-            return self.program is None or shutil.which(self.program) is not None
-        return False
+    def load(self) -> None:
+        """Import what it needs, once for all forked children. Raises ImportError if it cannot."""
+        for module in self.modules:
+            import_module(module)
+        if self.program and not shutil.which(self.program):
+            raise ImportError(f"No program named {self.program!r}")
 
 
 def _estimator(module: str, case: Case, *, search_jobs: int = 1, **extra: Any) -> Any:

@@ -43,8 +43,10 @@ def measure(case: Case, folder: Path | None, rules: Rules, names: list[str]) -> 
     X, y = case.source(folder)
     runs: dict[str, Run] = {}
     for name in names:
-        if not CONTENDERS[name].load():
-            print(f"{case.name}: {name} is not installed", file=sys.stderr)
+        try:
+            CONTENDERS[name].load()
+        except ImportError as error:
+            print(f"{case.name}: {name} is left out. {error}", file=sys.stderr)
             continue
         is_peer = name in PEERS
         limit = _peer_limit(case, runs, rules) if is_peer else rules.limit
