@@ -166,6 +166,15 @@ def test_a_walk_with_every_variable_at_its_bound_keeps_the_middle_intercept(clas
     np.testing.assert_allclose(search.fold_scores, expected, atol=1e-6)
 
 
+def test_a_walk_rests_once_no_variable_is_at_its_bound():
+    X, y = NARROW[:150], NARROW[:150, 0] > 0
+    axes, folds = {"C": [1, 1e5, 1e6, np.inf], "gamma": [0.2]}, list(KFold(2).split(X))
+    search = wm.tune(X, y, folds=folds, scoring=mean_value, tol=1e-6, **axes)
+    assert [trials[0].steps > 0 for trials in search.trials] == [True, True, False, False]
+    expected = plain_scores(X, y, axes, mean_value, folds, tol=1e-6)
+    np.testing.assert_allclose(search.fold_scores, expected, rtol=1e-4)
+
+
 def test_walking_up_C_saves_steps():
     costs, (fit, _) = [0.1, 0.2, 0.4, 0.8], FOLDS[0]
     search = wm.tune(NARROW, TWO, C=costs, gamma=0.1, folds=FOLDS[:1])

@@ -17,7 +17,7 @@ from ..assembly import assemble
 from ..engine import ballots
 from ..engine.csr import Array
 from ..engine.team import Team
-from ..fitting import Fitter, Shared
+from ..fitting import Desk, Fitter, Shared
 from ..formulations import Machine
 from ..inputs import to_public
 from ..model import Model
@@ -117,22 +117,34 @@ class _Fold:
 
     def walk(self, pair: int, team: Team) -> None:
         """Solve one pair at every C, on one desk so that its cached kernel values serve all."""
-        fitter, desk = self.fitter, self.fitter.desk(pair)
-        old_C = math.nan
+        desk, last = self.fitter.desk(pair), None
         for stage in self.stages:
             started = time.perf_counter()
-            form = fitter.formulate(desk.part, stage.settings)
-            if (last := desk.solution) is not None:
-                factor = growth(last.coef, desk.part, old_C, stage.settings)
-                restart(form.problem, factor * last.beta, factor * last.sums, desk.gram, team)
-            old_C = stage.settings.C
             try:
-                machine = stage.machines[pair] = fitter.solve(desk, form, team)
+                last = stage.machines[pair] = self._step(desk, last, stage.settings, team)
                 if stage.calibrator is not None:
-                    stage.calibrator.add(pair, desk, machine, team)
+                    stage.calibrator.add(pair, desk, last, team)
             except ValueError as error:
-                stage.failures[pair], desk.solution = str(error), None
+                stage.failures[pair], last = str(error), None
             stage.seconds.append(time.perf_counter() - started)
+
+    def _step(self, desk: Desk, last: Machine | None, settings: Settings, team: Team) -> Machine:
+        """The machine at the next C, from the `last` that `desk` solved."""
+        solution = desk.solution
+        if last is None or solution is None:
+            return self.fitter.solve(desk, self.fitter.formulate(desk.part, settings), team)
+        sizes = np.abs(solution.beta).reshape(len(solution.coef), -1).T
+        if (
+            settings.nu is None
+            and not last.reason
+            and (sizes < last.unit * desk.part.weights).all()
+        ):
+            # No variable is held back by its bound, so a higher bound changes nothing.
+            return replace(last, unit=settings.C, steps=0, rounds=0, kernel_values=0)
+        form = self.fitter.formulate(desk.part, settings)
+        factor = growth(solution.coef, desk.part, last.unit, settings)
+        restart(form.problem, factor * solution.beta, factor * solution.sums, desk.gram, team)
+        return self.fitter.solve(desk, form, team)
 
     def judge(self, stage: _Stage, team: Team) -> Trial:
         trial = Trial(fit_seconds=sum(stage.seconds))
