@@ -37,6 +37,19 @@ CASES = {
     "standardised": {"standardize": True},
     "poly-standardised-sparse": {"kernel": "poly", "standardize": True, "layout": "sparse"},
     "linear-standardised": {"kernel": "linear", "standardize": True, "n_classes": 3},
+    "linear-offset": {"kernel": "linear", "standardize": True, "offset": 1e3},
+    "linear-offset-sparse": {
+        "kernel": "linear",
+        "standardize": True,
+        "offset": 1e3,
+        "layout": "sparse",
+    },
+    "linear-too-wide-to-fold": {
+        "kernel": "linear",
+        "standardize": True,
+        "layout": "wide",
+        "n_classes": 60,
+    },
     "remote": {"remote": True},
     "remote-sparse": {"remote": True, "layout": "sparse"},
     "repeated": {"repeated": True, "n_classes": 3},
@@ -54,6 +67,7 @@ def made_up_model(
     remote=False,
     repeated=False,
     degree=3,
+    offset=0.0,
 ):
     """A "wide" model uses few of its columns. Remote rows lie far from the middle of the rest."""
     rng = np.random.default_rng(0)
@@ -65,6 +79,7 @@ def made_up_model(
     length = max(np.count_nonzero(vectors) / max(n_vectors, 1), 1)
     if remote:
         vectors[::3, 1] += 1e7
+    vectors[:, 0] += offset
     if repeated:
         vectors = vectors[rng.integers(20, size=n_vectors)]
     n_classes = n_classes if task == "classify" else 2
@@ -73,11 +88,12 @@ def made_up_model(
     coef *= rng.random(coef.shape) < 0.8
     fields = {}
     if task == "classify":
-        fields["classes"] = np.array(list("abcdefgh"))[:n_classes]
+        fields["classes"] = np.array([chr(ord("a") + code) for code in range(n_classes)])
         fields["n_support"] = rng.multinomial(n_vectors, np.ones(n_classes) / n_classes)
         fields["calibration"] = Calibration(rng.random(n_pairs), rng.standard_normal(n_pairs))
     if standardize:
-        fields["scaling"] = Scaling(rng.random(n_features), rng.uniform(0.5, 2, n_features))
+        mean = rng.random(n_features) + offset * (np.arange(n_features) == 0)
+        fields["scaling"] = Scaling(mean, rng.uniform(0.5, 2, n_features))
     if kernel == "precomputed":
         vectors = np.empty((n_vectors, 0))
     model = wm.Model(

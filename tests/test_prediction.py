@@ -202,6 +202,7 @@ def test_a_value_of_exactly_zero(task, label, panels):
 def test_the_cases_reach_the_code_that_they_are_named_for(case):
     kind = type(made_up_model(**CASES[case])._predictor.chooser).__name__
     assert (kind == "Screen") == case.startswith(("screened", "deep"))
+    assert (kind == "Hyperplanes") == (case.startswith("linear") and "too-wide" not in case)
     assert (kind == "Polynomial") == case.startswith("poly-folded")
 
 
@@ -285,6 +286,13 @@ def test_coef_gives_the_linear_values(case):
     X = oracle.dense(queries_for(model, 20))
     at_zero = pair_values(model, np.zeros((1, model.n_features)))
     assert_allclose(X @ model.coef.T + at_zero, pair_values(model, X), atol=1e-9)
+
+
+@pytest.mark.parametrize("kernel", ["linear", "rbf", "poly"])
+def test_a_large_mean_that_standardising_takes_away_costs_no_digits(kernel):
+    model = made_up_model(kernel, standardize=True, offset=1e12, n_vectors=900, n_features=4)
+    X = model.vectors[:30] + 0.5
+    assert_allclose(pair_values(model, X), naive_values(model, X)[0], rtol=1e-9)
 
 
 def test_many_threads_share_a_fresh_model():

@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from .engine import ballots
-from .engine.csr import Array, Matrix
+from .engine.csr import Array, Csr, Matrix
 from .engine.evaluator import Evaluator
 from .engine.expansion import Coefficients, Expansion, merge_equal_rows
 from .engine.folded import Hyperplanes, Polynomial, fold, polynomial_cost
@@ -32,10 +32,12 @@ from .resources import resolve_threads
 from .voting import pair_table
 
 if TYPE_CHECKING:
+    from .engine.evaluator import Shape
     from .model import Model
 
 _BATCH_VALUES = 2**22
 _MANY_WEIGHTS = 2**22
+_LARGE_MEAN = 100  # In deviations.
 _OVERFLOW = "X has values so large that the kernel is not finite in float64. Rescale the features."
 
 
@@ -93,13 +95,12 @@ class Predictor:
             return GivenSums((count, *shape[1:]), np.arange(count), self.coefficients.whole())
         if self.kernel.name == "precomputed":
             return GivenSums(shape, self.support.astype(np.intp), self.coefficients.whole())
+        if self.expansion is None and self.kernel.name == "linear":
+            return self._hyperplanes(shape)
         placement = partial(Placement, self.frame, self.geometry._used)
-        if self.expansion is not None:
-            return self.expansion.evaluator(shape, placement(self.rows.sparse))
-        if self.kernel.name == "poly":
+        if self.expansion is None:
             return Polynomial(shape, placement(False), self.rows, self.coefficients)
-        length = self.rows.mean_length
-        return Hyperplanes(shape, placement(self.rows.sparse), *self._folded(), length)
+        return self.expansion.evaluator(shape, placement(self.rows.sparse))
 
     @cached_property
     def chooser(self) -> Evaluator:
@@ -108,7 +109,7 @@ class Predictor:
 
     def weights(self) -> Array:
         """The linear kernel's weights, in the units of the input."""
-        return self.geometry.widened(self._folded()[0] * self.frame.scale)
+        return self.geometry.widened(self._folded() * self.frame.scale)
 
     def answer(
         self,
@@ -183,13 +184,26 @@ class Predictor:
             winners[doubtful] = self._exact(queries[doubtful], team, True)
         return winners
 
-    def _folded(self) -> tuple[Array, Array]:
-        """Weights and constants that give the linear kernel's sums from the frame's rows."""
+    def _hyperplanes(self, shape: Shape) -> Evaluator:
+        frame, weights = self.frame, self._folded()
+        mean = np.zeros(1) if self.scaling is None else self.scaling.mean
+        # Centring saves digits only where standardising takes away a large mean. Otherwise the
+        # intercept is as large as the terms, and has lost those digits already.
+        plain = bool((np.abs(mean * frame.scale) < _LARGE_MEAN).all())
+        if plain:
+            weights *= frame.scale
+        constants = (weights * (-mean if plain else frame.lift)).sum(axis=1)
+        sparse = self.rows.sparse and isinstance(self.vectors, Csr)
+        placement = Placement(frame, self.geometry._used, sparse, plain)
+        length = self.rows.mean_length if sparse else self.rows.n_features
+        return Hyperplanes(shape, placement, weights, constants, length)
+
+    def _folded(self) -> Array:
+        """The linear kernel's weights for standardised rows."""
         weights, totals, sizes = fold(self.rows, *self.coefficients, len(self.intercept))
         # With a free bias the coefficients sum to zero. Their rounding must not meet the offset.
         totals[np.abs(totals) <= 1e-11 * sizes] = 0
-        weights += totals[:, None] * self.frame.lift
-        return weights, (weights * self.frame.lift).sum(axis=1)
+        return weights + totals[:, None] * self.frame.lift
 
 
 def _run(job: Job, threads: Team | int | None) -> None:

@@ -5,8 +5,8 @@ Nothing is set up for a call, and all that it writes goes to scratch memory that
 
 from cpython.buffer cimport PyBUF_RECORDS_RO, PyBUF_WRITABLE, PyBuffer_Release, PyObject_GetBuffer
 from libc.math cimport isfinite
-from libc.stdint cimport int32_t, int64_t
-from libc.string cimport memset, strchr
+from libc.stdint cimport int32_t, int64_t, uint64_t
+from libc.string cimport memcpy, memset, strchr
 
 from ..embedding cimport WM_BAD_FEATURES, WM_NOT_FINITE, WM_OK, WM_OVERFLOW, WM_WRONG_WIDTH
 from .ballots cimport Ballot, elect
@@ -24,7 +24,19 @@ cdef enum:
     ALONE_COST = 1_000_000
 
 
+cdef inline bint all_finite(const double* values, Py_ssize_t count) noexcept nogil:
+    # Adding 1 to an exponent carries into the sign only if it is all ones. This vectorises.
+    cdef uint64_t bits, carries = 0
+    cdef Py_ssize_t e
+    for e in range(count):
+        memcpy(&bits, values + e, sizeof(bits))
+        carries |= (bits & 0x7FF0000000000000ULL) + 0x0010000000000000ULL
+    return not carries >> 63
+
+
 cdef bint is_finite(const wm_row* row) noexcept nogil:
+    if row.stride == 1 and not row.is_float32:
+        return all_finite(<const double*>row.values, row.count)
     cdef Py_ssize_t e
     cdef bint finite = True
     for e in range(<Py_ssize_t>row.count):
@@ -72,12 +84,13 @@ cdef class Evaluator:
             status = self.add_sums(row, scratch, values)
         if status != WM_OK:
             return status
-        cdef Py_ssize_t pair
-        cdef bint finite = True
-        for pair in range(self.n_values):
-            values[pair] += self.intercept[pair]
-            finite &= isfinite(values[pair]) != 0
-        return WM_OK if finite else WM_OVERFLOW if is_finite(row) else WM_NOT_FINITE
+        cdef const double* intercept = &self.intercept[0]
+        cdef Py_ssize_t pair, count = self.n_values
+        for pair in range(count):
+            values[pair] += intercept[pair]
+        if all_finite(values, count):
+            return WM_OK
+        return WM_OVERFLOW if is_finite(row) else WM_NOT_FINITE
 
     cdef wm_status choose(self, const wm_row* row, char* scratch,
                           Py_ssize_t* winner) noexcept nogil:

@@ -134,7 +134,7 @@ class Expansion:
             return True
         sample = np.linspace(0, self.rows.n_rows - 1, _SAMPLE_ROWS).astype(np.intp)
         errors = self.screen(self.rows, Team(), sample)[1]
-        return 2 * np.count_nonzero(errors < _USEFUL_ERROR) > _SAMPLE_ROWS
+        return 2 * int(np.count_nonzero(errors < _USEFUL_ERROR)) > _SAMPLE_ROWS
 
     def sums(self, queries: Rows, team: Team) -> Array:
         """In float64: a row for each sum and a column for each query."""

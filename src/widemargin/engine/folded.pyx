@@ -33,7 +33,7 @@ cdef class Hyperplanes(Evaluator):
         Evaluator.__init__(self, *shape)
         self.placement, self.constants = placement, constants
         self.placed_at = self.reserve(placement.scratch_bytes)
-        self.cost += length * (2 + self.n_values / 4.0)
+        self.cost += length * self.n_values / 4.0
         # With more, the sums lie across the vector lanes.
         self.few = self.n_values <= 3
         self.weights = np.ascontiguousarray(
@@ -59,8 +59,9 @@ cdef class Hyperplanes(Evaluator):
         else:
             products = <double*>(scratch + self.products_at)
             self.panels.multiply(&placed, 0, <double*>products)
+        cdef const double* constants = &self.constants[0]
         for pair in range(self.n_values):
-            sums[pair] = products[pair] + self.constants[pair]
+            sums[pair] = products[pair] + constants[pair]
         return WM_OK
 
 

@@ -13,7 +13,7 @@ cdef struct Placed:
 cdef class Placement:
     cdef Py_ssize_t width
     cdef size_t scratch_bytes
-    cdef bint sparse, narrows, lifted
+    cdef bint sparse, narrows, lifted, plain
     cdef const double[::1] centre, scale, lift
     cdef double constant
     cdef const int32_t[::1] shifted, used

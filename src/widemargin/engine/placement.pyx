@@ -20,14 +20,18 @@ cdef double dot(const Placed* placed, const double* vector) noexcept nogil:
 
 
 cdef class Placement:
-    """Given `used`, the frame has those columns, and one more for a row's length in the rest."""
+    """Given `used`, the frame has those columns, and one more for a row's length in the rest.
 
-    def __init__(self, frame, used, bint sparse):
-        self.centre, self.scale, self.sparse = frame.centre, frame.scale, sparse
-        self.width = len(frame.centre)
+    A `plain` placement neither centres nor scales, and may give the caller's own memory.
+    """
+
+    def __init__(self, frame, used, bint sparse, bint plain=False):
+        self.width, self.sparse, self.plain = len(frame.centre), sparse, plain
+        self.centre = centre = np.zeros(self.width) if plain else frame.centre
+        self.scale = frame.scale
         self.lift, self.constant, self.lifted = frame.lift, frame.constant, frame.lift is not None
         # Both lists of columns end in one that no row has.
-        self.shifted = np.append(np.flatnonzero(frame.centre), self.width).astype(np.int32)
+        self.shifted = np.append(np.flatnonzero(centre), self.width).astype(np.int32)
         self.narrows = used is not None
         if self.narrows:
             self.used = np.append(used, -1).astype(np.int32)
@@ -51,10 +55,12 @@ cdef class Placement:
                 for e in range(count):
                     spare[e] = entry(row, e)
                 raw = spare
+        if self.plain and self.sparse == (columns != NULL):
+            return Placed(<double*>raw, <int32_t*>columns, count)
         if self.sparse:
             placed.features = spare_columns + room
             placed.count = self.keep_off_centre(raw, columns, count, &placed)
-            for e in range(placed.count):
+            for e in range(0 if self.plain else placed.count):
                 placed.values[e] -= centre[placed.features[e]]
                 placed.values[e] *= scale[placed.features[e]]
             return placed
@@ -63,7 +69,7 @@ cdef class Placement:
             for e in range(count):
                 placed.values[columns[e]] = raw[e]
             raw = placed.values
-        for e in range(self.width):
+        for e in range(0 if self.plain else self.width):
             placed.values[e] = (raw[e] - centre[e]) * scale[e]
         return placed
 
