@@ -44,7 +44,13 @@ def test_probabilities_leave_the_machine_alone(n_classes, keywords):
 
 @pytest.mark.parametrize(
     ("n_classes", "keywords"),
-    [(2, {}), (2, {"C": 1000, "gamma": 0.5}), (2, {"C": 0.01}), (4, {"C": 10})],
+    [
+        (2, {}),
+        (2, {"C": 1000, "gamma": 0.5}),
+        (2, {"C": 0.01}),
+        (2, {"kernel": "linear", "C": 0.01}),
+        (4, {"C": 10}),
+    ],
     ids=str,
 )
 def test_log_loss_is_that_of_full_cross_validation(n_classes, keywords):

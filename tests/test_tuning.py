@@ -416,7 +416,7 @@ def test_a_cluster_gives_the_same_bits():
     def broken(model, X, y):
         raise RuntimeError("a fault in the scorer")
 
-    options = {"n_workers": 2, "threads_per_worker": 1, "dashboard_address": None}
+    options = {"n_workers": 2, "threads_per_worker": 1, "dashboard_address": "127.0.0.1:0"}
     with LocalCluster(host="127.0.0.1", **options) as cluster, Client(cluster) as client:
         table = pd.DataFrame(NARROW, columns=list("abcd"))
         for X, more in (NARROW, {}), (WIDE, {}), (table, {"prepare": True}):

@@ -8,6 +8,7 @@ roughly unless the whole fit is tiny.
 
 from __future__ import annotations
 
+import math
 from dataclasses import replace
 
 import numpy as np
@@ -25,6 +26,7 @@ LEAST_ROWS = 5
 """A pair with a class of fewer distinct rows is calibrated on its training values."""
 _TOLERANCE = 0.15  # of the margin, or of the values' deviation if that is less
 _LEAST_RESERVES = 16
+_ROWS_A_FEATURE = 50
 _QUICK_STEPS = 500  # cost less than repairing a start does
 
 
@@ -40,6 +42,9 @@ class Calibrator:
         # Platt's prior gives each pair some doubt, which adds up over a class's rivals and makes
         # the coupled probabilities timid. Counting each row several times shares that doubt out.
         self._counts = min(n_rivals, 3) * fitter.data.weights
+        # A hyperplane cannot bend towards any one of many more rows than it has features.
+        linear, n_features = fitter.kernel.name == "linear", fitter.data.matrix.shape[1]
+        self._too_many_to_overfit = _ROWS_A_FEATURE * (n_features + 1) if linear else math.inf
         self.calibration = Calibration(*np.zeros((2, len(fitter.pairs))))
 
     def add(self, index: int, desk: Desk, machine: Machine, team: Team) -> None:
@@ -50,12 +55,14 @@ class Calibrator:
         self.calibration.slope[index], self.calibration.offset[index] = sigmoid
 
     def held_out_values(self, desk: Desk, machine: Machine, team: Team) -> Array:
-        """The training values instead, if a class is too small or the fit stopped short."""
+        """The training values instead, where folds cannot be had or would tell no more."""
         part, full = desk.part, desk.solution
         assert full is not None
         values: Array = machine.scale * (full.sums[0] + sum(full.levels) / len(full.levels))
         n_positive = np.count_nonzero(part.targets > 0)
         if machine.reason or min(n_positive, len(values) - n_positive) < LEAST_ROWS:
+            return values
+        if len(machine.rows) >= self._too_many_to_overfit:
             return values
         near = _near_the_margin(values, part.targets, full.coef)
         rows, signs = part.rows[near], part.targets[near]
