@@ -196,7 +196,7 @@ def test_frames(Estimator, Frame):
     fitted = Estimator().fit(frame, pd.Series(SPECIES))
     assert_array_equal(fitted.feature_names_in_, list("abcd"))
     assert_array_equal(values(fitted, frame), values(Estimator().fit(IRIS, SPECIES), IRIS))
-    with pytest.raises(ValueError, match="feature names"):
+    with pytest.raises(ValueError, match="same order"):
         fitted.predict(Frame(dict(zip("bacd", IRIS.T))))
     with pytest.warns(UserWarning, match="does not have valid feature names"):
         fitted.predict(IRIS)
