@@ -123,7 +123,8 @@ cdef class Postings(Products):
             feature = placed.features[e]
             line, start = self.line_of[feature], self.starts[feature]
             if line >= 0:
-                self.leaves.axpy(placed.values[e], self.lines + line * count * self.item, out, count)
+                self.leaves.axpy(
+                    placed.values[e], self.lines + line * count * self.item, out, count)
             else:
                 self.leaves.scatter(placed.values[e], self.values + start * self.item,
                                     self.owners + start, self.starts[feature + 1] - start, out)
@@ -151,5 +152,6 @@ def product_costs(Rows rows not None):
     counts = counts[counts > 0]
     for precise, lanes in enumerate((5.0, 2.5)):
         each = np.where(are_common(counts, rows.n_rows, precise), rows.n_rows / lanes, 2 * counts)
-        costs.append(rows.n_rows / lanes + float(((each + 40) * counts).sum()) / max(rows.n_rows, 1))
+        total = float(((each + 40) * counts).sum())
+        costs.append(rows.n_rows / lanes + total / max(rows.n_rows, 1))
     return costs
