@@ -15,8 +15,9 @@
 #include "body_smo.h"
 #include "body_row.h"
 
+#define ENTRY(name) .name = NAME(name)
 static const wm_leaves NAME(leaves) = {
-    LANES,      WIDTH,       NAME(dense_product), NAME(sparse_product), NAME(weigh), NAME(exp2),
-    NAME(tanh), NAME(power), NAME(step),          NAME(partner),        NAME(dot),   NAME(axpy),
-    NAME(scatter), NAME(chains),
+    .lanes = LANES, .width = WIDTH, ENTRY(dense_product), ENTRY(sparse_product), ENTRY(weigh),
+    ENTRY(stream),  ENTRY(exp2),    ENTRY(tanh),          ENTRY(power),          ENTRY(step),
+    ENTRY(partner), ENTRY(dot),     ENTRY(axpy),          ENTRY(scatter),        ENTRY(chains),
 };

@@ -4,7 +4,7 @@
  * bits. The polynomial is the Chebyshev interpolant of (2^r - 1) / r on [-1/2, 1/2]. */
 #define ROUNDER v_set(PICK(12582912.0f, 6755399441055744.0))
 #define EXP_SPLIT(v)                                                                     \
-    const vec t##v = v_min(v_max(x##v, v_set(PICK(-64.0f, -300.0))), v_set((real)0));    \
+    const vec t##v = v_max(x##v, v_set(PICK(-64.0f, -300.0)));                           \
     const vec biased##v = v_add(t##v, ROUNDER);                                          \
     const vec r##v = v_sub(t##v, v_sub(biased##v, ROUNDER));                             \
     vec p##v = v_set(PICK(0.0013381302537320797f, 4.4549605981865186e-10));

@@ -86,10 +86,10 @@ LEAF void NAME(dense_product)(const void *rows, size_t row_stride, size_t n_rows
 LEAF void NAME(sparse_product)(const void *values, const int32_t *features, const int64_t *bounds,
                                size_t n_rows, const int32_t *slots, const void *panel,
                                const void *row_start, const void *column_start, void *out) {
-    const real *columns = column_start;
     for (size_t i = 0; i < n_rows; i++) {
-        const vec start = v_set(((const real *)row_start)[i]);
+        const vec start = v_set(row_start ? ((const real *)row_start)[i] : 0);
         real *result = (real *)out + i * WIDTH;
+        const real *columns = row_start ? (const real *)column_start : result;
         TIMES_8(ROW_START)
         for (int64_t e = bounds[i]; e < bounds[i + 1]; e++) {
             const vec factor = v_set(((const real *)values)[e]);
@@ -113,6 +113,18 @@ LEAF void NAME(weigh)(const void *coef, const int32_t *places, size_t n_terms, c
     }
     TIMES_8(ROW_STORE)
     for (size_t j = 0; j < n_columns; j++) sums[j] += result[j];
+}
+
+#define ROW_STREAM(v) v_stream(result + v * LANES, v_load(line + v * LANES));
+
+LEAF void NAME(stream)(const void *tile, size_t n_rows, const ptrdiff_t *places, void *out,
+                       size_t out_stride) {
+    for (size_t i = 0; i < n_rows; i++) {
+        const real *line = (const real *)tile + i * WIDTH;
+        real *result = (real *)out + (size_t)places[i] * out_stride;
+        TIMES_8(ROW_STREAM)
+    }
+    v_streamed();
 }
 
 #define DOT_ADD(v) sum##v = v_fma(v_load(x + i + v * LANES), v_load(y + i + v * LANES), sum##v);

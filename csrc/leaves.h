@@ -43,7 +43,7 @@ typedef struct {
                   double *sums, size_t n_columns);
 
     /* In place, for n a multiple of `width`. */
-    /* 2^x, with x clamped to [-64, 0] in float32 and [-300, 0] in float64. Relative error 6u. */
+    /* 2^x for x < 64, with x raised to -64 in float32 and -300 in float64. Relative error 6u. */
     void (*exp2)(void *x, size_t n);
     /* tanh x. Absolute error 8u. */
     void (*tanh)(void *x, size_t n);
@@ -71,6 +71,11 @@ typedef struct {
      * WM_CHAINS-th e from bounds[b] + c to bounds[b + 1]. Bounds are multiples of WM_CHAINS. */
     void (*chains)(const void *coef, const int32_t *places, const int64_t *bounds,
                    size_t n_bundles, const void *values, void *totals);
+
+    /* Copy row i of a tile to row places[i] of `out`, past the caches where the CPU can.
+     * The rows of `out` must start on 64-byte boundaries. */
+    void (*stream)(const void *tile, size_t n_rows, const ptrdiff_t *places, void *out,
+                   size_t out_stride);
 } wm_leaves;
 
 typedef struct {

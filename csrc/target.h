@@ -5,8 +5,14 @@
  *   v_fma(a, b, c)         a * b + c
  *   v_above(a, b, x, y)    a > b ? x : y
  *   v_scale(p, biased)     p * 2^n, where the integer n is in the low bits of `biased`
+ * It may define v_stream, a store past the caches, and v_streamed(), which orders such stores.
  */
 #include <math.h>
+
+#ifndef v_stream
+#define v_stream v_store
+#define v_streamed()
+#endif
 
 #define PICK(narrow, wide) narrow
 #include "body.h"

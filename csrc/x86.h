@@ -8,6 +8,10 @@
 #define FEATURES
 #endif
 
+#ifndef WM_EMULATED
+#define v_stream OP(stream)
+#define v_streamed _mm_sfence
+#endif
 #define v_load OP(loadu)
 #define v_store OP(storeu)
 #define v_set OP(set1)

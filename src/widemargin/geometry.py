@@ -125,7 +125,7 @@ def call_kernel(kernel: Kernel, scaling: Scaling | None, first: Matrix, second: 
 
 def _shown(rows: Matrix, scaling: Scaling | None) -> Any:
     if scaling is None:
-        return to_public(rows.astype(np.float64, copy=False))
+        return to_public(rows.astype(np.float64, copy=True))
     if isinstance(rows, Csr):
         raise ValueError("Standardising would make the rows of a callable kernel dense.")
     return (rows - scaling.mean) / scaling.deviation

@@ -12,6 +12,9 @@ enum { MAX_ARGUMENTS = 16, SKEW = 8 };
 #define N(i) ((size_t) * (int64_t *)a[i])
 #define D(i) (*(double *)a[i])
 
+/* The first 64-byte boundary in `bytes`, whose distance is left in its first byte. */
+static void *aligned(char *bytes) { return bytes + (*bytes = (char)(64 - (size_t)bytes % 64)); }
+
 static double call(const wm_leaves *t, int64_t leaf, void **a) {
     switch (leaf) {
     case 0: return (double)t->lanes;
@@ -28,6 +31,7 @@ static double call(const wm_leaves *t, int64_t leaf, void **a) {
     case 11: t->axpy(D(0), a[1], a[2], N(3)); break;
     case 12: t->scatter(D(0), a[1], a[2], N(3), a[4]); break;
     case 13: t->chains(a[0], a[1], a[2], N(3), a[4], a[5]); break;
+    case 14: t->stream(a[0], N(1), a[2], aligned(a[3]), N(4)); break;
     default: abort();
     }
     return 0;

@@ -97,6 +97,9 @@ def test_sparse_product(leaves):
     compressed = (rows[owners, features], features.astype(np.int32), bounds, 9)
     leaves("sparse_product", *compressed, slots, panel, *starts, out)
     leaves.assert_sum(out, np.add.outer(*starts), rows, panel[slots])
+    before = out.copy()
+    leaves("sparse_product", *compressed, slots, panel, None, None, out)
+    leaves.assert_sum(out, before, rows, panel[slots])
 
 
 def test_weigh(leaves):
@@ -119,10 +122,10 @@ def mapped(leaves, leaf, values, *extra):
 
 def test_exp2(leaves):
     floor = -64 if leaves.dtype == np.float32 else -300
-    edges = [0, -0.0, 1e-6, 5, np.inf, floor - 1, -1e30, -np.inf, *np.arange(floor, 0, 0.5)]
+    edges = [0, -0.0, 1e-6, 5, 63, floor - 1, -1e30, -np.inf, *np.arange(floor, 0, 0.5)]
     spread = leaves.random.random(5000)
     x, found = mapped(leaves, "exp2", np.r_[edges, -spread, floor * spread])
-    assert np.abs(found / np.exp2(np.clip(x, floor, 0)) - 1).max() <= 6 * leaves.unit
+    assert np.abs(found / np.exp2(np.maximum(x, floor)) - 1).max() <= 6 * leaves.unit
     assert found[0] == 1
 
 
@@ -213,3 +216,12 @@ def test_chains(leaves):
         tile = values.repeat(leaves.width)
         leaves("weigh", coef[terms], places[terms], len(terms), tile, weighed, 1)
         assert total == weighed[0]
+
+
+def test_stream(leaves):
+    tile, places = leaves.normal(3, leaves.width), np.array([2, 0, 3], np.int64)
+    expected = np.zeros((4, leaves.width + -leaves.width % 16), leaves.dtype)
+    expected[places, : leaves.width] = tile
+    memory = np.zeros(expected.nbytes + 64, np.uint8)
+    leaves("stream", tile, 3, places, memory, expected.shape[1])
+    assert memory[memory[0] :][: expected.nbytes].tobytes() == expected.tobytes()

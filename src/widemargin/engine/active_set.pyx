@@ -1,7 +1,7 @@
 """The variables of some rows, with their gradients, and the linear passes over them."""
 
 from libc.math cimport INFINITY, NAN, isfinite, isnan
-from libc.stdint cimport uint8_t
+from libc.stdint cimport uint8_t, uint64_t
 
 import numpy as np
 
@@ -15,13 +15,14 @@ cdef class ActiveSet:
 
     `survey` sets the rest. In each group, `top` is the largest gradient of a variable that can
     rise and `bottom` the smallest of one that can fall. `gap` is the widest top - bottom, and
-    `blur` the lesser error of the two variables that set it.
+    `blur` the lesser error of the two variables that set it. `levels` has each group's
+    multiplier: the mean gradient of its free variables, or else the middle of its range.
     """
 
     cdef readonly object rows, variables, sums, groups
-    cdef readonly Py_ssize_t n_rows, n_variables, sides, n_groups, n_free
+    cdef readonly Py_ssize_t n_rows, n_variables, sides, n_groups, n_free, n_support
     cdef readonly double gap, blur
-    cdef readonly double[2] top, bottom
+    cdef readonly double[2] top, bottom, levels
     cdef public double level
     cdef const Py_ssize_t[::1] row
     cdef const uint8_t[::1] group
@@ -46,6 +47,7 @@ cdef class ActiveSet:
         for v in range(self.n_variables):
             self.post(v)
             self.n_free += self.is_free(v)
+            self.n_support += self.beta[v] != 0
 
     cdef inline bint is_free(self, Py_ssize_t v) noexcept nogil:
         return (self.lo[v] < self.beta[v]) & (self.beta[v] < self.hi[v])
@@ -58,17 +60,27 @@ cdef class ActiveSet:
         cdef Py_ssize_t v, g
         cdef double up, down
         cdef double[2] top = [-INFINITY, -INFINITY], bottom = [INFINITY, INFINITY]
-        cdef double[2] top_error = [0, 0], bottom_error = [0, 0]
+        cdef double[2] top_error = [0, 0], bottom_error = [0, 0], total = [0, 0], count = [0, 0]
         for v in range(self.n_variables):
             g = self.group[v]
             up = self.rise[v] - self.score[v >> self.shift]
             down = self.fall[v] - self.score[v >> self.shift]
             if up > top[g]:
                 top[g], top_error[g] = up, self.error[v >> self.shift]
+            if up == down:
+                total[g], count[g] = total[g] + up, count[g] + 1
             if down < bottom[g]:
                 bottom[g], bottom_error[g] = down, self.error[v >> self.shift]
+        for g in range(2):
+            if count[g]:
+                self.levels[g] = min(max(total[g] / count[g], bottom[g]), top[g])
+            elif isfinite(top[g] + bottom[g]):
+                self.levels[g] = (top[g] + bottom[g]) / 2
+            else:
+                self.levels[g] = top[g] if isfinite(top[g]) else bottom[g]
         if not isnan(self.level):
             top[0], bottom[0] = max(top[0], self.level), min(bottom[0], self.level)
+            self.levels[0] = self.level
         g = top[1] - bottom[1] > top[0] - bottom[0]
         self.top, self.bottom, self.gap = top, bottom, top[g] - bottom[g]
         self.blur = min(top_error[g], bottom_error[g])
@@ -87,22 +99,6 @@ cdef class ActiveSet:
             bottom[g] = min(bottom[g], self.fall[v] - score - error)
         return [(top[g], bottom[g]) for g in range(self.n_groups)]
 
-    def levels(self):
-        """Each group's multiplier: the mean gradient of its free variables, or else the middle
-        of the range that the others allow."""
-        cdef Py_ssize_t v, g
-        cdef double[2] total = [0, 0], count = [0, 0], middle
-        for g in range(2):
-            middle[g] = (self.top[g] + self.bottom[g]) / 2
-            if not isfinite(middle[g]):
-                middle[g] = self.top[g] if isfinite(self.top[g]) else self.bottom[g]
-        for v in range(self.n_variables):
-            if self.is_free(v):
-                g = self.group[v]
-                total[g] += self.p[v] - self.score[v >> self.shift] - middle[g]
-                count[g] += 1
-        return [middle[g] + total[g] / max(count[g], 1) for g in range(self.n_groups)]
-
     def objective(self):
         cdef Py_ssize_t v
         cdef double total = 0 if isnan(self.level) else -self.level * self.level / 2
@@ -110,20 +106,19 @@ cdef class ActiveSet:
             total += self.beta[v] * (self.p[v] - self.score[v >> self.shift] / 2)
         return total
 
-    def live(self, double margin):
-        """The places of the rows with a variable that is within `margin` of violating."""
-        result = np.empty(self.n_rows + 1, np.intp)
-        cdef Py_ssize_t[::1] places = result
-        cdef Py_ssize_t r, v, count = 0
-        cdef bint near
+    def slacks(self):
+        """How far each row is from violating its group's multiplier: 0 or less if it does."""
+        result = np.empty(self.n_rows)
+        cdef double[::1] slack = result
+        cdef Py_ssize_t r, v
+        cdef double least, at
         for r in range(self.n_rows):
-            near = False
+            least = INFINITY
             for v in range(r << self.shift, (r + 1) << self.shift):
-                near |= self.rise[v] - self.score[r] >= self.bottom[self.group[v]] - margin
-                near |= self.fall[v] - self.score[r] <= self.top[self.group[v]] + margin
-            places[count] = r
-            count += near
-        return result[:count]
+                at = self.score[r] + self.levels[self.group[v]]
+                least = min(least, at - self.rise[v], self.fall[v] - at)
+            slack[r] = least
+        return result
 
     def doubtful(self, double margin, double small):
         """The places of the rows whose error exceeds `small`, and could bring them within
@@ -152,18 +147,23 @@ cdef class ActiveSet:
             self.rows[places], self.variables.take(chosen, axis=1), self.sums.take(places, axis=1),
             self.groups[chosen], self.n_groups, self.level)
 
-    def worst(self, Py_ssize_t size, const Py_ssize_t[::1] previous):
-        """Up to `size` variables, newest first: the worst violators, from both ends of each
-        group, and up to half that number of the free variables in `previous`."""
+    def worst(self, Py_ssize_t size, const Py_ssize_t[::1] previous, uint64_t seed):
+        """Up to `size` variables, newest first: violators from both ends of each group, and up to
+        half that number of the free variables in `previous`.
+
+        The very worst violators crowd together, and once a few have moved the rest need not. So
+        they are drawn by chance, in proportion to their violation. Where most support vectors
+        end on a bound they get there in opposed pairs, so near violators are drawn as well.
+        """
         result = np.empty(size, np.intp)
         cdef Py_ssize_t[::1] chosen = result
         cdef Py_ssize_t[::1] candidates = np.empty(self.n_variables + 1, np.intp)
         keys_array = np.empty(self.n_variables + 1)
-        cdef double[::1] keys = keys_array
+        cdef double[::1] keys = keys_array, ends
         cdef uint8_t[::1] taken = np.zeros(self.n_variables, np.uint8)
         cdef Py_ssize_t i, v, end, g, count, quota, ties, n_chosen = 0, n_kept = 0
-        cdef double cut, sign
-        cdef double[::1] ends
+        cdef double bounded = max(0, 1 - self.n_free / (self.n_support + 1.0))
+        cdef double cut, sign, extreme, key, reach = 0.1 * self.gap * bounded * bounded
         for i in range(previous.shape[0]):
             if self.is_free(previous[i]) and n_kept < size // 2:
                 taken[previous[i]] = 2
@@ -172,11 +172,18 @@ cdef class ActiveSet:
             g, count = end // 2, 0
             ends, sign = (self.fall, -1) if end % 2 else (self.rise, 1)
             cut = -self.top[g] if end % 2 else self.bottom[g]
+            extreme = -self.bottom[g] if end % 2 else self.top[g]
             for v in range(self.n_variables):
-                candidates[count], keys[count] = v, sign * (ends[v] - self.score[v >> self.shift])
-                count += (keys[count] > cut) & (self.group[v] == g) & (taken[v] == 0)
+                key = sign * (ends[v] - self.score[v >> self.shift])
+                candidates[count], keys[count] = v, key
+                count += (key > cut) & (self.group[v] == g) & (taken[v] == 0)
             ties = quota = (size - n_kept - n_chosen) // (2 * self.n_groups - end)
             if count > quota:
+                for i in range(count):
+                    seed = seed * 6364136223846793005ULL + 1442695040888963407ULL
+                    key = keys[i] - sign * self.levels[g] + reach
+                    keys[i] = INFINITY if keys[i] == extreme else key / (1 + <int>(seed >> 54))
+                    keys[i] = max(keys[i], 0) + min(key, 0)
                 cut = np.partition(keys_array[:count], count - quota)[count - quota]
                 for i in range(count):
                     ties -= keys[i] > cut
@@ -224,6 +231,7 @@ cdef class ActiveSet:
             if change == 0:
                 continue
             self.n_free -= self.is_free(v)
+            self.n_support += (beta[i] != 0) - (self.beta[v] != 0)
             self.beta[v] = beta[i]
             self.n_free += self.is_free(v)
             self.post(v)

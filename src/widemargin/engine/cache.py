@@ -5,10 +5,9 @@ from __future__ import annotations
 import numpy as np
 
 from .csr import Array
-from .grams import FeatureGram, Gram, slabs
+from .grams import FeatureGram, Gram, aligned_matrix, store
 from .stored import Adding, Gathering
 from .team import Team
-from .tiles import Pack, Storing
 
 
 class CachedGram(Gram):
@@ -23,7 +22,7 @@ class CachedGram(Gram):
     def __init__(self, source: FeatureGram, rows: Array, capacity: int) -> None:
         self.source, self.rows = source, rows
         self.value_cost = source.value_cost
-        self.matrix = np.empty((min(capacity, len(rows)), len(rows)), np.float32)
+        self.matrix = aligned_matrix(min(capacity, len(rows)), len(rows), np.float32)
         self.n_kept = 0
         self.slots = np.full(len(rows), -1, np.intp)
         self.columns = np.empty(source.rows.n_rows, np.intp)
@@ -60,6 +59,4 @@ class CachedGram(Gram):
         return self.source.bound(out, weighted, targets, False), computed
 
     def _compute(self, rows: Array, columns: Array, out: Array, places: Array, team: Team) -> None:
-        features = self.source.rows
-        for part in slabs(features, len(rows)):
-            team.run(Storing(Pack(features, rows[part], False), places[part], features, columns, out))
+        store(self.source.rows, rows, self.source.rows, columns, out, team, places)

@@ -17,9 +17,10 @@ _SAMPLE_ROWS = 127
 
 
 def survey_columns(matrix: Matrix, order: Array) -> tuple[Array, float]:
-    """Each column's median over a sample of the rows, and the entries a row has off it.
+    """Each column's centre, from a sample of the rows, and the entries a row has off it.
 
-    Centring on the median keeps offsets from eating the precision, and makes the most zeros.
+    The centre is the median, or a commoner value at either end. That keeps offsets from eating
+    the precision, and makes the most zeros.
     """
     sample = matrix[order[:: len(order) // _SAMPLE_ROWS + 1]]
     centre = np.zeros(matrix.shape[1])
@@ -36,9 +37,15 @@ def survey_columns(matrix: Matrix, order: Array) -> tuple[Array, float]:
         places = np.searchsorted(columns, sample.indices[kept])
         dense[sample.entry_rows()[kept], places] = sample.data[kept]
         sample = dense
-    medians = np.sort(sample, axis=0)[len(sample) // 2]
-    centre[columns] = medians
-    return centre, (others + np.count_nonzero(sample != medians)) / len(sample)
+    count, width = sample.shape
+    if len(centre) < 6:  # too narrow for zeros to matter
+        centre[columns] = np.sort(sample, axis=0)[count // 2]
+        return centre, len(centre)
+    candidates = np.sort(sample, axis=0)[[count // 2, count // 8, count - 1 - count // 8]]
+    matches = (sample == candidates[:, None]).sum(axis=1)
+    best = np.where(matches.max(axis=0) * 8 > count, matches.argmax(axis=0), 0), np.arange(width)
+    centre[columns] = candidates[best]
+    return centre, width + (others - matches[best].sum()) / count
 
 
 class Frame:

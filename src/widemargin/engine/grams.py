@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from functools import cached_property
 
 import numpy as np
 
+from .blocks import Block, LazyBlock
 from .csr import Array
 from .problem import Problem
 from .rounding import ROUNDOFF, Rounding
@@ -25,6 +27,7 @@ class Gram(ABC):
     """The kernel matrix of some rows, which need never exist whole."""
 
     allows_float32 = False
+    cheap_lines = False
     value_cost = 2.0
     """Roughly the cycles that one value takes."""
 
@@ -38,6 +41,10 @@ class Gram(ABC):
     ) -> tuple[Array, int]:
         """coef @ K[rows][:, targets] above a bound on its error, and the values computed."""
 
+    def lazy_block(self, rows: Array, precise: bool, memory: Array) -> Block:
+        """A block that computes only the lines that are used. It needs `cheap_lines`."""
+        raise NotImplementedError
+
     def approach(self, problem: Problem, n_bytes: float, team: Team) -> None:  # noqa: B027
         """Move the problem's start nearer its optimum, if this kernel has a quick way to."""
 
@@ -45,15 +52,32 @@ class Gram(ABC):
 def slabs(rows: Rows, count: int) -> Iterator[slice]:
     """Runs of rows whose packs are small enough to stay in cache."""
     most = max(192, min(8192, int(_PACK_ENTRIES / (rows.mean_length + 1))))
-    size = -(-count // -(-count // most)) if count else 1
+    size = most if count <= most else math.ceil(count / math.ceil(count / most) / 6) * 6
     return (slice(start, start + size) for start in range(0, count, size))
 
 
-def store(rows: Rows, index: Array, others: Rows, columns: Array, out: Array, team: Team) -> None:
-    """out[i, j] = k(row index[i], other row columns[j])."""
+def store(
+    rows: Rows,
+    index: Array,
+    others: Rows,
+    columns: Array,
+    out: Array,
+    team: Team,
+    places: Array | None = None,
+) -> None:
+    """out[i, j], or out[places[i], j], = k(row index[i], other row columns[j])."""
+    places = np.arange(len(index)) if places is None else places
     for part in slabs(rows, len(index)):
         pack = Pack(rows, index[part], out.dtype == np.float64)
-        team.run(Storing(pack, np.arange(pack.n_rows), others, columns, out[part]))
+        team.run(Storing(pack, places[part], others, columns, out))
+
+
+def aligned_matrix(n_rows: int, n_columns: int, dtype: type) -> Array:
+    """Uninitialised, with each row starting on a cache line."""
+    item = np.dtype(dtype).itemsize
+    stride = -(-n_columns * item // 64) * 64
+    memory = np.empty(n_rows * stride + 64, np.uint8)
+    return np.ndarray((n_rows, n_columns), dtype, memory, -memory.ctypes.data % 64, (stride, item))
 
 
 class FeatureGram(Gram):
@@ -62,6 +86,8 @@ class FeatureGram(Gram):
     def __init__(self, rows: Rows) -> None:
         self.rows = rows
         self.value_cost = value_cost(rows, False)
+        remote = rows.form == Form.RBF and rows.sizes.max(initial=0) > REMOTE_SIZE[False]
+        self.cheap_lines = rows.mean_length <= 64 and rows.n_features <= 512 and not remote
         self._roundings: dict[bool, Rounding] = {}
 
     @cached_property
@@ -75,6 +101,9 @@ class FeatureGram(Gram):
         if precise not in self._roundings:
             self._roundings[precise] = Rounding(self.rows, precise)
         return self._roundings[precise]
+
+    def lazy_block(self, rows: Array, precise: bool, memory: Array) -> Block:
+        return LazyBlock(Pack(self.rows, rows, precise), memory)
 
     def block(self, rows: Array, out: Array, team: Team) -> int:
         precise = out.dtype == np.float64
@@ -141,7 +170,7 @@ class SharedGram(StoredGram):
 
     def __init__(self, source: FeatureGram, team: Team) -> None:
         count = source.rows.n_rows
-        super().__init__(np.empty((count, count)), np.arange(count))
+        super().__init__(aligned_matrix(count, count, np.float64), np.arange(count))
         self.source = source
         self.computed = source.block(self.order, self.matrix, team)
 

@@ -13,6 +13,7 @@ from libc.stdlib cimport free, malloc
 cdef enum:
     CACHE_LINE = 64
     TASK_COST = 40_000
+    BRIEF_COST = 60_000
 
 
 class Stopped(Exception):
@@ -63,6 +64,19 @@ cdef class Job:
     cdef void run(self, Py_ssize_t start, Py_ssize_t stop, char* scratch) noexcept nogil:
         pass
 
+    def finish(self, Stop stop not None):
+        """Run every task on this thread."""
+        if self.cost > BRIEF_COST:
+            return self.work(stop)
+        # Taking the GIL back from another thread would cost more than this job does.
+        cdef char* scratch = <char*>allocate(self.scratch_bytes)
+        self.prepare(scratch)
+        cdef Py_ssize_t task
+        for task in range(self.n_tasks):
+            self.run(task * self.items_per_task,
+                     min((task + 1) * self.items_per_task, self.n_items), scratch)
+        release(scratch)
+
     def work(self, Stop stop not None):
         """Run tasks until none is left."""
         if self.next_task >= self.n_tasks:
@@ -102,4 +116,4 @@ cdef void* allocate(size_t n_bytes) except NULL nogil:
 
 cdef void release(void* memory) noexcept nogil:
     if memory != NULL:
-        free(<unsigned char*>memory - (<unsigned char*>memory)[-1])
+        free(<unsigned char*>memory - (<unsigned char*>memory - 1)[0])

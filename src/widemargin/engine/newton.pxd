@@ -13,6 +13,7 @@ cdef struct Face:
 
 cdef size_t face_bytes(Py_ssize_t size) noexcept nogil
 cdef double factor_cost(Py_ssize_t size) noexcept nogil
+cdef double hold_cost(Py_ssize_t size) noexcept nogil
 cdef Face face_in(void* memory, Py_ssize_t size) noexcept nogil
 cdef double climb(Face* face, double ridge, Stop stop) except -1 nogil
 cdef int factor(Face* face, double ridge, double* scratch, Stop stop) except -1 nogil

@@ -35,6 +35,10 @@ cdef double factor_cost(Py_ssize_t size) noexcept nogil:
     return 2000 + <double>size * size * (8 + size / 30.0)
 
 
+cdef double hold_cost(Py_ssize_t size) noexcept nogil:
+    return size * (60 + 0.5 * size)
+
+
 cdef Face face_in(void* memory, Py_ssize_t size) noexcept nogil:
     cdef Face face
     face.size, face.split, face.stride = size, size, stride_of(size)
@@ -180,11 +184,13 @@ cdef double climb(Face* face, double ridge, Stop stop) except -1 nogil:
         for i in range(size):
             face.beta[i] = min(max(face.beta[i] + reach * direction[i], face.lo[i]), face.hi[i])
             residual[i] *= 1 - reach
-        cost += size * (60 + 0.4 * size + held)
+        cost += hold_cost(size) + size * held
         if blocking < 0:
             break
         face.beta[blocking] = face.hi[blocking] if direction[blocking] > 0 else face.lo[blocking]
         moving[blocking] = 0
+        if cost > 3 * factor_cost(size) + 3e7:
+            break
         if not constrain(face, basis, n_basis, blocking, blocking + 1, residual):
             break
         n_basis += 1

@@ -21,6 +21,8 @@ cdef class Rows:
     cdef const Py_ssize_t[::1] order
     cdef const double[::1] centre, scale
     cdef double[::1] offset, size
+    cdef double[:, ::1] copy
+    cdef bint copied
 
     cdef Py_ssize_t read(self, Py_ssize_t row, double* buffer, const double** values,
                          const int32_t** features) noexcept nogil

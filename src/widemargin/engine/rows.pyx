@@ -12,10 +12,13 @@ import numpy as np
 from .jobs cimport Job
 from .simd cimport leaves
 
+cdef enum:
+    COPIED_ENTRIES = 4_000_000
+
 
 cdef class Rows:
-    """Either a dense table's rows `order`, less `centre`, times `scale`, which are worked out as
-    they are read; or a sparse table that holds such rows already.
+    """Either a dense table's rows `order`, less `centre`, times `scale`; or a sparse table that
+    holds such rows already. Large dense tables are not copied: a row is worked out as it is read.
 
     `sizes` bound the terms of a kernel's argument: the sum of their magnitudes is at most
     size_a + size_b. `lengths` count the terms that a row can add.
@@ -37,11 +40,19 @@ cdef class Rows:
         job.rows, job.lift, job.constant = self, lift, constant
         job.scratch_bytes = table.longest * sizeof(double)
         job.divide(self.n_rows, 30 + 2 * self.mean_length, 1)
+        job.copying = not self.sparse and self.n_rows * self.n_features <= (
+            COPIED_ENTRIES // 16 if table.narrow else COPIED_ENTRIES)
+        if job.copying:
+            self.copy = np.empty((self.n_rows, self.n_features))
         team.run(job)
+        self.copied = job.copying
 
     cdef Py_ssize_t read(self, Py_ssize_t row, double* buffer, const double** values,
                          const int32_t** features) noexcept nogil:
         """As `Table.read`."""
+        if self.copied:
+            values[0], features[0] = &self.copy[row, 0], NULL
+            return self.n_features
         if self.sparse:
             return self.table.read(row, buffer, values, features)
         cdef Py_ssize_t f, count = self.table.read(self.order[row], buffer, values, features)
@@ -120,6 +131,7 @@ cdef class Measuring(Job):
     cdef Rows rows
     cdef const double[::1] lift
     cdef double constant
+    cdef bint copying
 
     cdef void run(self, Py_ssize_t start, Py_ssize_t stop, char* scratch) noexcept nogil:
         cdef const double* values
@@ -127,7 +139,9 @@ cdef class Measuring(Job):
         cdef Py_ssize_t row, count
         cdef double half_norm, offset
         for row in range(start, stop):
-            count = self.rows.read(row, <double*>scratch, &values, &features)
+            count = self.rows.read(
+                row, &self.rows.copy[row, 0] if self.copying else <double*>scratch, &values,
+                &features)
             half_norm = leaves(True).dot(values, values, count) / 2
             if self.rows.form == RBF:
                 offset = -half_norm

@@ -19,6 +19,7 @@ cdef extern from "leaves.h" nogil:
         void (*exp2)(void*, size_t) noexcept nogil
         void (*tanh)(void*, size_t) noexcept nogil
         void (*power)(void*, size_t, unsigned) noexcept nogil
+        void (*stream)(const void*, size_t, const ptrdiff_t*, void*, size_t) noexcept nogil
         void (*step)(void*, void*, const void*, const void*, double, size_t,
                      wm_extremes*) noexcept nogil
         size_t (*partner)(const void*, const void*, const void*, double, double, double,

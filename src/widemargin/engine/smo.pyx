@@ -1,8 +1,8 @@
 """Optimises a working set whose kernel block is in memory.
 
 It maximises g.d - d'Kd / 2 over lo <= beta + d <= hi, keeping each group's sum. Pairs are chosen
-by second-order gain (Fan, Chen and Lin, JMLR 2005). When SMO has spent what a Newton step on the
-free variables would cost, one is tried.
+by second-order gain (Fan, Chen and Lin, JMLR 2005). When SMO is on course to take longer
+than a Newton step on the free variables would, one is tried.
 
 A regularised bias, K + 1 with no sum, is the same problem with one more variable: it is
 unbounded, takes up the sum, and has a kernel row of zeros but for a 1 on the diagonal. Its
@@ -10,23 +10,18 @@ gradient is the bias, and a pair that includes it is the one-variable step.
 """
 
 from cython cimport floating
-from libc.math cimport INFINITY, fabs, isnan
+from libc.math cimport INFINITY, fabs, isnan, log
 from libc.string cimport memcpy, memset
 
 import numpy as np
 
+from .blocks cimport Block
 from .jobs cimport POLL_COST, Stop, allocate, release
-from .newton cimport Face, climb, face_bytes, face_in, factor_cost
+from .newton cimport Face, climb, face_bytes, face_in, factor_cost, hold_cost
 from .simd cimport leaves, round_up, wm_extremes, wm_leaves
 
-cdef enum:
-    # The widest vector pair, in values.
-    PADDING = 32
-
-
-def block_shape(Py_ssize_t n_variables):
-    """The shape that `WorkingSet` needs its block to have."""
-    return n_variables + 1, round_up(n_variables + 1, PADDING)
+# Once SMO has shown itself slow, it overshoots by this factor. That cuts the zigzag.
+cdef double OVERSHOOT = 1.4
 
 
 cdef struct Group:
@@ -47,25 +42,26 @@ cdef class WorkingSet:
     cdef Group[2] groups
     cdef const wm_leaves* leaf
     cdef bint precise
+    cdef object arrays
     cdef double[:, ::1] state
-    cdef double[::1] beta, lo, hi, change
+    cdef double* beta
+    cdef double* lo
+    cdef double* hi
     cdef Py_ssize_t[::1] free
-    cdef float[:, ::1] block32
-    cdef double[:, ::1] block64
+    cdef Block block
     cdef void* diagonal
-    cdef double unit, largest, least, ridge, cost
+    cdef double unit, largest, least, ridge, cost, extent, crumb
 
-    def __init__(self, block, const double[:, ::1] variables, Py_ssize_t split, double level,
-                 double gap):
+    def __init__(self, Block block not None, const double[:, ::1] variables, Py_ssize_t split,
+                 double level, double gap):
         """`variables` has four rows: gradient, beta, lo and hi."""
         cdef Py_ssize_t count = variables.shape[1], i
-        self.precise = block.dtype == np.float64
+        self.block, self.precise = block, block.precise
         self.leaf = leaves(self.precise)
         self.slack = -1 if isnan(level) else count
-        self.size, self.stride, self.unit = count + (self.slack >= 0), block.shape[1], gap
-        self.state = np.zeros((10, self.stride))
-        self.beta, self.lo, self.hi, self.change = (
-            self.state[1], self.state[2], self.state[3], self.state[4])
+        self.size, self.stride, self.unit = count + (self.slack >= 0), block.stride, gap
+        self.state = self.arrays = np.zeros((10, self.stride))
+        self.beta, self.lo, self.hi = &self.state[1, 0], &self.state[2, 0], &self.state[3, 0]
         self.free = np.empty(self.size, np.intp)
         for i in range(4):
             memcpy(&self.state[i, 0], &variables[i, 0], count * sizeof(double))
@@ -76,11 +72,9 @@ cdef class WorkingSet:
         self.add_group(split, self.size)
         self.diagonal = &self.state[5, 0]
         if self.precise:
-            self.block64 = block
-            load(self, &self.block64[0, 0], count)
+            load(self, <double*>self.diagonal)
         else:
-            self.block32 = block
-            load(self, &self.block32[0, 0], count)
+            load(self, <float*>self.diagonal)
 
     cdef void add_group(self, Py_ssize_t first, Py_ssize_t last) noexcept:
         if first == last:
@@ -98,25 +92,23 @@ cdef class WorkingSet:
         """Step until the gap is at most `target`, or a limit is reached. Returns beta."""
         with nogil:
             if self.precise:
-                iterate(self, &self.block64[0, 0], target / self.unit, max_steps, max_cost, relax,
-                        spare_bytes, stop)
+                iterate(self, <double*>self.diagonal, target / self.unit, max_steps, max_cost,
+                        relax, spare_bytes, stop)
             else:
-                iterate(self, &self.block32[0, 0], target / self.unit, max_steps, max_cost, relax,
-                        spare_bytes, stop)
-        return self.beta
+                iterate(self, <float*>self.diagonal, target / self.unit, max_steps, max_cost,
+                        relax, spare_bytes, stop)
+        return self.arrays[1]
 
 
-cdef void load(WorkingSet work, floating* block, Py_ssize_t count) noexcept nogil:
+cdef void load(WorkingSet work, floating* diagonal) noexcept nogil:
     cdef Py_ssize_t i, g
     cdef Group* group
     cdef double top, bottom
-    memset(block + count * work.stride, 0, work.stride * sizeof(floating))
-    for i in range(count):
-        memset(block + i * work.stride + count, 0, (work.stride - count) * sizeof(floating))
-        work.largest = max(work.largest, fabs(block[i * work.stride + i]))
-    block[count * work.stride + count] = 1
     for i in range(work.size):
-        (<floating*>work.diagonal)[i] = block[i * work.stride + i]
+        diagonal[i] = <floating>work.block.diagonal[i]
+        work.extent = max(work.extent, fabs(work.beta[i]))
+        if i != work.slack:
+            work.largest = max(work.largest, fabs(diagonal[i]))
     # Curvature below the rounding of the block, or below zero, is taken to be this.
     work.least = max(work.largest, 1e-100) * (1e-15 if work.precise else 2e-7)
     work.ridge = max(work.largest, 1e-100) * (1e-14 if work.precise else 4e-6)
@@ -136,6 +128,12 @@ cdef void load(WorkingSet work, floating* block, Py_ssize_t count) noexcept nogi
             post(work, group, i, <floating>((work.state[0, i] - group.shift) / work.unit))
 
 
+cdef inline const void* line(WorkingSet work, Py_ssize_t i) noexcept nogil:
+    if work.block.lines[i] == NULL:
+        return work.block.fill(i)
+    return work.block.lines[i]
+
+
 cdef inline bint is_free(WorkingSet work, Py_ssize_t i) noexcept nogil:
     return (work.lo[i] < work.beta[i]) & (work.beta[i] < work.hi[i])
 
@@ -148,6 +146,14 @@ cdef inline void post(WorkingSet work, Group* group, Py_ssize_t i,
 
 cdef inline void move(WorkingSet work, Group* group, Py_ssize_t i, double beta,
                       floating gradient) noexcept nogil:
+    # A variable that would stop within rounding of its bound is put on it, since one crumb would
+    # count as a free support vector and pin the bias.
+    cdef double bound = work.hi[i] if beta > work.beta[i] else work.lo[i]
+    work.extent = max(work.extent, fabs(beta))
+    if fabs(bound - beta) <= 1e-12 * work.extent and beta != work.beta[i] and (
+        fabs((bound - beta) * work.block.diagonal[i]) <= work.crumb
+    ):
+        beta = bound
     work.n_free -= is_free(work, i)
     work.beta[i] = beta
     work.n_free += is_free(work, i)
@@ -169,31 +175,53 @@ cdef inline Group* spread(WorkingSet work, const floating* first, const floating
     return widest
 
 
-cdef int iterate(WorkingSet work, const floating* block, double target, Py_ssize_t max_steps,
+cdef struct Trend:
+    # SMO's progress since its cost was `since`: its gain and least gap, and how it began.
+    double since, gain, gap, first_gap
+    Py_ssize_t first_free
+    double patience
+
+
+cdef bint newton_pays(WorkingSet work, const Trend* trend, double target) noexcept nogil:
+    """Whether SMO, at its present rate, needs longer than a Newton step would.
+
+    That step slows with each variable that meets a bound, and those that SMO has just put on
+    theirs tell how many will.
+    """
+    cdef double to_hold = 4.0 * max(trend.first_free - work.n_free, 0)
+    cdef double cost = factor_cost(work.n_free) + to_hold * hold_cost(work.n_free)
+    cdef double spent = work.cost - trend.since
+    if work.n_free < 3 or cost > 4 * spent + 1e6:
+        return False
+    return spent * log(trend.gap / target) > cost * log(trend.first_gap / trend.gap)
+
+
+cdef int iterate(WorkingSet work, const floating* diagonal, double target, Py_ssize_t max_steps,
                  double max_cost, double relax, double spare_bytes, Stop stop) except -1 nogil:
-    cdef const floating* diagonal = <floating*>work.diagonal
-    cdef Group* group = spread(work, block, block, 0)
+    cdef Group* group = spread(work, diagonal, diagonal, 0)
     cdef double step_cost = 150 + 7.0 * work.size / work.leaf.lanes
-    cdef double polled = work.cost, since = work.cost, patience = 1, gain = 0
-    cdef double top, gap, curvature, step, rising, falling, rate
+    cdef double polled = work.cost, top, gap, curvature, step, rising, falling
+    cdef Trend trend = Trend(work.cost, 0, INFINITY, 1, work.n_free, 1)
     cdef const floating* row
     cdef Py_ssize_t i, j
     max_cost += work.cost
+    work.crumb = target * work.unit / 10
     while (group.found.top - group.found.bottom > target and work.steps < max_steps
            and work.cost < max_cost):
         if work.cost > polled + POLL_COST:
             polled = work.cost
             stop.poll()
-        if (work.cost - since > patience * factor_cost(work.n_free) and work.n_free > 2
-                and face_bytes(work.n_free) <= spare_bytes):
-            rate, since = gain / (work.cost - since), work.cost
-            gain = newton_step(work, block, stop)
-            patience = 0.5 if gain > rate * (work.cost - since) else 2 * patience + 1
-            since, gain = work.cost, 0
-            group = spread(work, block, block, 0)
-            continue
+        trend.gap = min(trend.gap, group.found.top - group.found.bottom)
+        if work.cost - trend.since > trend.patience * factor_cost(work.n_free) / 2:
+            if newton_pays(work, &trend, target) and face_bytes(work.n_free) <= spare_bytes:
+                trend.patience *= 0.5 if newton_step(work, diagonal, stop) > trend.gain / 4 else 2
+                trend.patience = max(trend.patience, 1)
+                group = spread(work, diagonal, diagonal, 0)
+            trend = Trend(work.cost, 0, INFINITY, trend.gap, work.n_free, trend.patience)
+            if group.found.top - group.found.bottom <= target:
+                break
         i, top = group.start + group.found.top_index, group.found.top
-        row = block + i * work.stride
+        row = <const floating*>line(work, i)
         j = group.start + work.leaf.partner(
             <floating*>group.fall + group.start, row + group.start, diagonal + group.start, top,
             diagonal[i], work.least, group.count)
@@ -201,29 +229,31 @@ cdef int iterate(WorkingSet work, const floating* block, double target, Py_ssize
         if not gap > 0:
             break
         curvature = max(<double>diagonal[i] + diagonal[j] - 2.0 * row[j], work.least)
-        step = gap / curvature * (relax if work.slack == i or work.slack == j else 1)
+        step = gap / curvature
+        if work.slack == i or work.slack == j:
+            step *= relax
+        elif work.steps > work.size + 300:
+            step *= OVERSHOOT
         rising, falling = work.hi[i] - work.beta[i], work.beta[j] - work.lo[j]
         step = min(step, rising, falling)
-        # A variable that would stop within rounding of its bound is put on it.
-        rising = work.hi[i] if step >= rising * (1 - 1e-13) else work.beta[i] + step
-        falling = work.lo[j] if step >= falling * (1 - 1e-13) else work.beta[j] - step
+        rising = work.hi[i] if step == rising else min(work.beta[i] + step, work.hi[i])
+        falling = work.lo[j] if step == falling else max(work.beta[j] - step, work.lo[j])
         if rising == work.beta[i] and falling == work.beta[j]:
             break
         move(work, group, i, rising, <floating>top)
         move(work, group, j, falling, (<floating*>group.fall)[j])
-        group = spread(work, row, block + j * work.stride, step)
-        gain += step * (gap - curvature * step / 2)
+        group = spread(work, row, <const floating*>line(work, j), step)
+        trend.gain += step * (gap - curvature * step / 2)
         work.cost += step_cost
         work.steps += 1
     return 0
 
 
-cdef double newton_step(WorkingSet work, const floating* block, Stop stop) except -1 nogil:
+cdef double newton_step(WorkingSet work, const floating* row, Stop stop) except -1 nogil:
     """Try a Newton step, and return what it gained."""
     cdef void* memory = allocate(face_bytes(work.n_free))
     cdef Face face = face_in(memory, work.n_free)
     cdef Py_ssize_t g, i, a = 0, b
-    cdef const floating* row
     cdef double value
     for g in range(work.n_groups):
         for i in range(work.groups[g].first, work.groups[g].last):
@@ -235,28 +265,28 @@ cdef double newton_step(WorkingSet work, const floating* block, Stop stop) excep
         if g == 0:
             face.split = a
     for a in range(face.size):
-        row = block + work.free[a] * work.stride
+        row = <const floating*>line(work, work.free[a])
         for b in range(a, face.size):
             # Values this small would only breed denormals.
             value = row[work.free[b]]
             face.hessian[a * face.stride + b] = value if fabs(value) > 1e-20 * work.largest else 0
     try:
         work.cost += climb(&face, work.ridge, stop) + face.size * work.size
-        return take(work, block, &face)
+        return take(work, row, &face)
     finally:
         release(memory)
 
 
-cdef double take(WorkingSet work, const floating* block, Face* face) noexcept nogil:
+cdef double take(WorkingSet work, const floating* row, Face* face) noexcept nogil:
     """Move to the face's beta if the true objective is higher there. Returns the gain."""
-    cdef double* change = &work.change[0]
-    cdef const floating* row
+    cdef double* change = &work.state[4, 0]
     cdef Group* group
     cdef Py_ssize_t a, g, i
     cdef double step, gain = 0
     memset(change, 0, work.size * sizeof(double))
     for a in range(face.size):
-        row, step = block + work.free[a] * work.stride, face.beta[a] - work.beta[work.free[a]]
+        row = <const floating*>line(work, work.free[a])
+        step = face.beta[a] - work.beta[work.free[a]]
         for i in range(work.size if step != 0 else 0):
             change[i] += step * row[i]
     for a in range(face.size):

@@ -15,10 +15,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from .active_set import ActiveSet
+from .blocks import Block, LazyBlock, block_bytes
 from .csr import Array
 from .grams import Gram
-from .problem import Outcome, Problem, Solution
-from .smo import WorkingSet, block_shape
+from .problem import Extremes, Outcome, Problem, Solution
+from .smo import WorkingSet
 from .team import Team
 
 
@@ -28,13 +29,16 @@ def T(name, default):
 
 WHOLE_SIZE = int(T("WHOLE", 400))
 """A problem with no more variables than this is one working set, in float64."""
-_AIM = 0.9  # of the tolerance, leaving room for rounding
-_BLOCK_SHARE = T("BLOCK", 0.1)  # of the gap, that a working set is solved to
-_SHRUNK_SHARE = T("SHRUNK", 0.03)  # of the gap, that a shrunk problem is solved to
-_SHRINK_BELOW = T("BELOW", 0.6)  # of the rows
-_MARGIN = T("MARGIN", 0)
-_QMIN, _QMAX, _QFREE = T("QMIN", 512), T("QMAX", 4096), T("QFREE", 1.5)
-_BLUR = T("BLUR", 256)
+_LAZY_SIZE = T("LAZY", 2500)  # so is one of this many, if kernel lines come on demand
+_LEAST_SIZE, _MOST_SIZE = T("QMIN", 512), T("QMAX", 4096)  # of a working set
+_SIZE_PER_FREE = T("QFREE", 1.5)
+_SEEDED_ROWS, _SAMPLE_STEP = 4000, 3
+# The share of the gap that is left by solving a working set, a sample and a shrunk problem.
+_BLOCK_SHARE, _SAMPLE_SHARE, _SHRUNK_SHARE = T("BLOCK", 0.2), 0.1, T("SHRUNK", 0.03)
+_KEPT_PER_VIOLATOR, _SHRINK_BELOW = T("KEEP", 2.5), T("BELOW", 0.6)
+_DEAR = T("DEARS", 6)
+_AIM = 0.8  # of the tolerance, leaving room for rounding
+_BOUND_OVER_ERROR = 256  # real float32 errors are further than this below their bound
 _NOTHING = np.empty(0, np.intp)
 
 
@@ -81,15 +85,13 @@ class Solver:
         best, futile, aim = math.inf, 0, _AIM
         while True:
             self._descend(everything, 0.0, aim)
-            everything.survey()
-            tolerance = self._tolerance(everything)
-            if self._violation() > tolerance:
-                margin = max(everything.gap, 0.0)
-                self._recompute(everything.doubtful(margin, 0.02 * tolerance), True)
+            extremes, violation = self._certain()
+            if violation > (tolerance := self._tolerance(everything)):
+                self._refresh(everything.doubtful(max(everything.gap, 0.0), 0.02 * tolerance))
                 everything.survey()
-                tolerance = self._tolerance(everything)
-            violation = self._violation()
-            if outcome := Outcome.SOLVED if violation <= tolerance else self._spent():
+                extremes, violation = self._certain()
+            solved = violation <= self._tolerance(everything)
+            if outcome := Outcome.SOLVED if solved else self._spent():
                 break
             if not violation < best / 2:
                 futile += self.precise
@@ -99,13 +101,12 @@ class Solver:
                 outcome = Outcome.OUT_OF_PRECISION
                 break
             best = min(best, violation)
-        levels = [everything.level] if self.problem.regularized else everything.levels()
         return Solution(
             everything.variables[1],
             everything.coefficients(),
             everything.sums,
-            levels,
-            everything.certain_extremes(),
+            everything.levels[: everything.n_groups],
+            extremes,
             violation,
             everything.objective(),
             outcome,
@@ -124,34 +125,48 @@ class Solver:
 
     def _descend(self, active: ActiveSet, target: float, aim: float) -> bool:
         """Narrow the gap to `target`, or to the tolerance. False if it had to stop before."""
-        previous = _NOTHING
+        previous, going = _NOTHING, True
+        unseeded = (
+            active.n_rows > _SEEDED_ROWS
+            and not active.n_support + active.n_free
+            and self.gram.value_cost < _DEAR
+        )
         while True:
             active.survey()
             self.gap = gap = active.gap
             goal = max(target, aim * self._tolerance(active))
             if gap <= goal:
                 return True
-            # Real float32 errors are far below their bound.
-            if not active.blur / (1 if self.precise else _BLUR) < gap < math.inf or self._spent():
+            blur = active.blur / (1 if self.precise else _BOUND_OVER_ERROR)
+            if not going or not blur < gap < math.inf or self._spent():
                 return False
             size = self._working_size(active)
-            if active.n_variables <= size:
+            if active.n_variables <= size or self._suits_lazy(active):
                 going = self._optimise(active, np.arange(active.n_variables), goal)
-            elif len(live := active.live(_MARGIN * gap)) < _SHRINK_BELOW * active.n_rows:
-                going = self._shrink(active, live, max(target, _SHRUNK_SHARE * gap), aim)
+            elif unseeded:
+                # A sample's solution shows which of the other rows matter.
+                sample = np.arange(0, active.n_rows, _SAMPLE_STEP)
+                self._shrink(active, sample, max(target, _SAMPLE_SHARE * gap), aim)
+                unseeded = False
+            elif (live := _live_rows(active)) is not None:
+                share = _SHRUNK_SHARE * gap
+                going = self._shrink(active, live, share if share > 3 * goal else target, aim)
                 previous = _NOTHING
             else:
-                previous = active.worst(size, previous)
+                previous = active.worst(size, previous, self.rounds)
                 going = self._optimise(active, np.sort(previous), max(goal, _BLOCK_SHARE * gap))
-            if not going:
-                return False
+
+    def _fitting_size(self) -> float:
+        return math.sqrt(self.budget.n_bytes / 2 / (8 if self.precise else 4))
 
     def _working_size(self, active: ActiveSet) -> int:
-        fits = math.sqrt(self.budget.n_bytes / 2 / (8 if self.precise else 4))
-        wanted = min(max(_QMIN, _QFREE * active.n_free), _QMAX)
-        if not self.whole and self.all.n_variables < 4 * _QMIN:
-            wanted = max(128, self.all.n_variables / 4, _QFREE * active.n_free)
-        return max(16, int(min(fits, max(wanted, WHOLE_SIZE if self.whole else 0))))
+        least = WHOLE_SIZE if self.whole else min(_LEAST_SIZE, max(128, self.all.n_variables / 4))
+        wanted = min(max(least, _SIZE_PER_FREE * active.n_free), _MOST_SIZE)
+        return max(16, int(min(wanted, self._fitting_size())))
+
+    def _suits_lazy(self, active: ActiveSet) -> bool:
+        size = min(_LAZY_SIZE, self._fitting_size())
+        return self.gram.cheap_lines and 4 * active.n_free < active.n_variables <= size
 
     def _shrink(self, active: ActiveSet, live: Array, target: float, aim: float) -> bool:
         """Solve the rows at `live` alone, then bring the others up to date in one pass."""
@@ -169,17 +184,19 @@ class Solver:
     def _optimise(self, active: ActiveSet, chosen: Array, target: float) -> bool:
         """One round: solve the working set `chosen`, and update every active gradient."""
         chosen, rows, table, split = active.arrange(chosen)
-        block = self._block(len(chosen))
-        self.kernel_values += self.gram.block(rows, block, self.team)
+        block = self._block(rows, self._suits_lazy(active))
         work = WorkingSet(block, table, split, active.level, active.gap)
         budget, stop = self.budget, self.team.stop
-        steps, spare = budget.max_steps - self.steps, budget.n_bytes - self._memory.nbytes
+        steps = min(budget.max_steps - self.steps, Budget.max_steps)
+        spare = budget.n_bytes - self._memory.nbytes
         # The block's own gradients drift, so a round is kept to a sane length and depth.
         cost = 3e7 + 2000.0 * len(chosen) ** 2
         target = max(target, active.gap * (1e-13 if self.precise else 1e-4))
         beta = work.optimise(target, steps, cost, budget.relax, spare, stop)
         if budget.polish and self.whole:
             beta = work.optimise(target * 1e-7, steps, 2e5, budget.relax, spare, stop)
+        if isinstance(block, LazyBlock):
+            self.kernel_values += block.n_filled * len(rows)
         rows, changes = active.assign(chosen, beta)
         self._spread(active, rows, changes, slice(None))
         self.steps += work.steps
@@ -188,22 +205,40 @@ class Solver:
             self.watch(self)
         return len(rows) > 0
 
-    def _block(self, n_variables: int) -> Array:
-        shape, dtype = block_shape(n_variables), np.dtype("f8" if self.precise else "f4")
-        n_bytes = shape[0] * shape[1] * dtype.itemsize
-        if n_bytes + 64 > len(self._memory):
-            self._memory = _NOTHING  # so that the old block is gone before the new one comes
-            self._memory = np.empty(
-                int(min(2 * n_bytes, max(n_bytes, self.budget.n_bytes / 2))) + 64, np.uint8
-            )
-            self._start = -self._memory.__array_interface__["data"][0] % 64
-        return np.ndarray(shape, dtype, self._memory, self._start)
+    def _block(self, rows: Array, lazy: bool) -> Block:
+        n_bytes = block_bytes(len(rows), self.precise)
+        if n_bytes > len(self._memory):
+            room = n_bytes if lazy else max(n_bytes, min(2 * n_bytes, self.budget.n_bytes // 2))
+            self._memory = _NOTHING  # so that the old memory is gone before the new comes
+            self._memory = np.empty(int(room), np.uint8)
+        if lazy:
+            return self.gram.lazy_block(rows, self.precise, self._memory)
+        block = Block(len(rows), self.precise, self._memory)
+        self.kernel_values += self.gram.block(rows, block.values(), self.team)
+        block.seal()
+        return block
 
     def _spread(
         self, active: ActiveSet, rows: Array, changes: Array, places: Array | slice
     ) -> None:
         if len(rows):
             active.sums[:, places] += self._sums(rows, changes, active.rows[places], self.precise)
+
+    def _refresh(self, places: Array) -> None:
+        """Recompute the scores at `places` in float64, and those of the other support vectors too
+        if the errors found here suggest that theirs would show in the objective."""
+        everything = self.all
+        coef, stale = everything.coefficients(), everything.sums[0, places]
+        self._recompute(places, True)
+        errors, seen, unseen = stale - everything.sums[0, places], coef[places], coef.copy()
+        unseen[places] = 0
+        weight = np.square(unseen).sum()
+        if weight and seen.any():
+            # Errors have a part in proportion to the row's own coefficient, and a random part.
+            norm, typical = math.sqrt(np.square(seen).sum()), math.sqrt(np.square(errors).mean())
+            slope = max(abs((errors * seen).sum()) / norm - typical, 0) / norm
+            if slope * weight + typical * math.sqrt(weight) > 1.2e-5 * abs(everything.objective()):
+                self._recompute(np.flatnonzero(unseen), True)
 
     def _recompute(self, places: Array | slice, precise: bool) -> None:
         """Work out the scores at `places` afresh."""
@@ -221,14 +256,25 @@ class Solver:
     def _tolerance(self, active: ActiveSet) -> float:
         return self.problem.tolerance(active.top, active.bottom)
 
-    def _violation(self) -> float:
+    def _certain(self) -> tuple[Extremes, float]:
+        """The extreme gradients and the violation, at the worst that the errors allow."""
         extremes = self.all.certain_extremes()
         if self.problem.regularized:
             (top, bottom), level = extremes[0], self.all.level
-            return max(top - level, level - bottom, 0.0)
-        return max(0.0, *(top - bottom for top, bottom in extremes))
+            return extremes, max(top - level, level - bottom, 0.0)
+        return extremes, max(0.0, *(top - bottom for top, bottom in extremes))
 
     def _spent(self) -> Outcome | None:
         if self.steps >= self.budget.max_steps:
             return Outcome.OUT_OF_STEPS
         return Outcome.OUT_OF_ROUNDS if self.rounds >= self.budget.max_rounds else None
+
+
+def _live_rows(active: ActiveSet) -> Array | None:
+    """The places of the violating rows and of those nearest to it, if they are few enough."""
+    slacks = active.slacks()
+    count = int(_KEPT_PER_VIOLATOR * np.count_nonzero(slacks <= 0)) + 200
+    if count > _SHRINK_BELOW * active.n_rows:
+        return None
+    live = np.flatnonzero(slacks <= np.partition(slacks, count)[count])
+    return live if len(live) < 0.9 * active.n_rows else None

@@ -42,7 +42,7 @@ class Team:
         if threads > 1 and self._shareable_cost > _START_COST:
             self._together(threads, job.work, self.stop)
         else:
-            job.work(self.stop)
+            job.finish(self.stop)
 
     def map(
         self, function: Callable[[Item, Team], Result], items: Sequence[Item], at_once: int

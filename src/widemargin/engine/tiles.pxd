@@ -8,17 +8,25 @@ cdef enum:
     TILE_ROWS = 48
 
 
+cdef inline size_t item_size(bint precise) noexcept nogil:
+    return sizeof(double) if precise else sizeof(float)
+
+
 cdef class Pack:
     cdef readonly Py_ssize_t n_rows
     cdef readonly bint precise
+    cdef bint any_remote
     cdef Rows rows
     cdef const Py_ssize_t[::1] index
-    cdef Py_ssize_t n_entries
-    cdef bint any_remote
+    cdef Py_ssize_t n_slices
     cdef void* values
     cdef void* offsets
     cdef int32_t* features
     cdef int64_t* bounds
+
+    cdef void multiply(self, Py_ssize_t start, Py_ssize_t stop, const int32_t* slots,
+                       const void* lines, const void* offsets, void* tile) noexcept nogil
+    cdef void finish(self, void* values, Py_ssize_t count) noexcept nogil
 
 
 cdef class Terms:

@@ -21,33 +21,44 @@ REMOTE_SIZE = tuple(REMOTE)
 TERMS_PER_SUM = TILE_ROWS
 
 
-cdef inline size_t item_size(bint precise) noexcept nogil:
-    return sizeof(double) if precise else sizeof(float)
+cdef enum:
+    # The panel's lines for this many features stay in the first-level cache.
+    SLICE = 80
+    # A larger matrix of values would not stay in any cache.
+    STREAMED_BYTES = 12_000_000
+
+
+cdef inline bint fills_panel(Rows rows) noexcept nogil:
+    """Whether a panel of these rows uses enough features to hold a line for every one."""
+    return rows.n_features <= min(4096, 64 * (rows.mean_length + 2))
 
 
 cpdef double value_cost(Rows rows, bint precise) noexcept:
     """Roughly the cycles that one kernel value takes."""
-    return (12 + rows.mean_length * (1.5 if rows.sparse else 1)) / (8 if precise else 16)
+    cdef double term = 1 if not rows.sparse else 1.5 if fills_panel(rows) else 3.5
+    return (14 + rows.mean_length * term) / (7 if precise else 16)
 
 
 cdef class Pack:
-    """The rows `index`, side by side in one precision."""
+    """The rows `index`, side by side in one precision.
+
+    Long sparse rows are cut into slices of their features, and stored a slice at a time.
+    """
 
     def __init__(self, Rows rows not None, const Py_ssize_t[::1] index, bint precise):
         self.rows, self.index, self.precise, self.n_rows = rows, index, precise, index.shape[0]
-        self.bounds = <int64_t*>allocate((self.n_rows + 1) * sizeof(int64_t))
-        self.bounds[0] = 0
-        cdef Py_ssize_t i, length = rows.n_features
+        cdef Py_ssize_t i, n_entries = self.n_rows * rows.n_features
         for i in range(self.n_rows):
-            if rows.sparse:
-                length = rows.table.indptr[index[i] + 1] - rows.table.indptr[index[i]]
-            self.bounds[i + 1] = self.bounds[i] + length
             self.any_remote |= rows.form == RBF and rows.size[index[i]] > REMOTE[precise]
-        self.n_entries = self.bounds[self.n_rows]
-        self.values = allocate(self.n_entries * item_size(precise))
-        self.offsets = allocate(self.n_rows * item_size(precise))
         if rows.sparse:
-            self.features = <int32_t*>allocate(self.n_entries * sizeof(int32_t))
+            self.n_slices = 1
+            if rows.n_features > 2 * SLICE and rows.mean_length * SLICE > 6 * rows.n_features:
+                self.n_slices = (rows.n_features + SLICE - 1) // SLICE
+            self.bounds = <int64_t*>allocate((self.n_slices * self.n_rows + 2) * sizeof(int64_t))
+            n_entries = count_entries(self)
+            self.features = <int32_t*>allocate(n_entries * sizeof(int32_t))
+        self.values = allocate(n_entries * item_size(precise))
+        self.offsets = allocate(self.n_rows * item_size(precise))
         cdef double* buffer = <double*>allocate(rows.table.longest * sizeof(double))
         if precise:
             fill_pack(self, <double*>self.values, buffer)
@@ -61,19 +72,71 @@ cdef class Pack:
         release(self.features)
         release(self.bounds)
 
+    cdef void multiply(self, Py_ssize_t start, Py_ssize_t stop, const int32_t* slots,
+                       const void* lines, const void* offsets, void* tile) noexcept nogil:
+        """The kernel's arguments for the packed rows start:stop against a panel."""
+        cdef const wm_leaves* leaf = leaves(self.precise)
+        cdef size_t item = item_size(self.precise), depth = self.rows.n_features
+        cdef const char* own = <char*>self.offsets + start * item
+        cdef Py_ssize_t part
+        if not self.rows.sparse:
+            leaf.dense_product(<char*>self.values + start * depth * item, depth, stop - start,
+                               depth, lines, leaf.width, own, offsets, tile, leaf.width)
+        for part in range(self.n_slices):
+            leaf.sparse_product(self.values, self.features,
+                                self.bounds + part * self.n_rows + start, stop - start, slots,
+                                lines, own if part == 0 else <const char*>NULL, offsets, tile)
+
+    cdef void finish(self, void* values, Py_ssize_t count) noexcept nogil:
+        """Turn arguments into kernel values."""
+        if self.rows.form == RBF:
+            leaves(self.precise).exp2(values, count)
+        elif self.rows.form == POLY:
+            leaves(self.precise).power(values, count, self.rows.degree)
+        elif self.rows.form == SIGMOID:
+            leaves(self.precise).tanh(values, count)
+
+
+cdef inline Py_ssize_t slice_end(Pack pack, Py_ssize_t part, const int32_t* features,
+                                 Py_ssize_t start, Py_ssize_t count) noexcept nogil:
+    if part == pack.n_slices - 1:
+        return count
+    while start < count and features[start] < (part + 1) * SLICE:
+        start += 1
+    return start
+
+
+cdef Py_ssize_t count_entries(Pack pack) noexcept nogil:
+    cdef Py_ssize_t i, part, start, stop, first, count
+    pack.bounds[0] = 0
+    for i in range(pack.n_rows):
+        first = pack.rows.table.indptr[pack.index[i]]
+        count, stop = pack.rows.table.indptr[pack.index[i] + 1] - first, 0
+        for part in range(pack.n_slices):
+            start = stop
+            if start < count:
+                stop = slice_end(pack, part, &pack.rows.table.indices[first], start, count)
+            pack.bounds[part * pack.n_rows + i + 1] = stop - start
+    for i in range(pack.n_slices * pack.n_rows):
+        pack.bounds[i + 1] += pack.bounds[i]
+    return pack.bounds[pack.n_slices * pack.n_rows]
+
 
 cdef void fill_pack(Pack pack, floating* packed, double* buffer) noexcept nogil:
     cdef const double* values
     cdef const int32_t* features
-    cdef Py_ssize_t i, e, count
+    cdef Py_ssize_t i, e, part, count, first
     for i in range(pack.n_rows):
-        count = pack.rows.read(pack.index[i], buffer, &values, &features)
-        for e in range(count):
-            packed[e] = <floating>values[e]
-        packed += count
-        if features != NULL:
-            memcpy(pack.features + pack.bounds[i], features, count * sizeof(int32_t))
         (<floating*>pack.offsets)[i] = <floating>pack.rows.offset[pack.index[i]]
+        count = pack.rows.read(pack.index[i], buffer, &values, &features)
+        for e in range(count if features == NULL else 0):
+            packed[i * count + e] = <floating>values[e]
+        for part in range(pack.n_slices):
+            first = pack.bounds[part * pack.n_rows + i]
+            count = pack.bounds[part * pack.n_rows + i + 1] - first
+            for e in range(count):
+                packed[first + e], pack.features[first + e] = <floating>values[e], features[e]
+            values, features = values + count, features + count
 
 
 cdef class Terms:
@@ -126,8 +189,8 @@ cdef class Terms:
 
 
 cdef struct Panel:
-    # Up to `width` rows, transposed. Of sparse rows it holds a line only for each feature that
-    # they use: `slots` gives it, and gives line 0, all zeros, for the rest.
+    # Up to `width` rows, transposed. Of very sparse rows it holds a line only for each feature
+    # that they use: `slots` gives it, and gives line 0, all zeros, for the rest.
     void* lines
     void* offsets
     void* tile
@@ -145,6 +208,7 @@ cdef class Sweep(Job):
     cdef const Py_ssize_t[::1] index
     cdef const wm_leaves* leaves
     cdef Py_ssize_t width, n_lines, n_slots, line_bytes
+    cdef bint compact
 
     cdef void cover(self, Pack pack, Rows others, const Py_ssize_t[::1] index,
                     double row_cost) noexcept:
@@ -153,8 +217,9 @@ cdef class Sweep(Job):
         self.width = self.leaves.width
         self.line_bytes = round_up(self.width * item_size(pack.precise), 8)
         self.n_lines = others.n_features
-        if others.sparse:
-            self.n_slots = round_up(others.n_features, 2)
+        self.n_slots = round_up(others.n_features, 2) if others.sparse else 0
+        self.compact = others.sparse and not fills_panel(pack.rows)
+        if self.compact:
             self.n_lines = 2 + round_up(min(self.n_slots, self.width * others.table.longest), 2)
         self.scratch_bytes = (
             (TILE_ROWS + 1 + self.n_lines) * self.line_bytes
@@ -177,7 +242,10 @@ cdef class Sweep(Job):
         return panel
 
     cdef void prepare(self, char* scratch) noexcept nogil:
-        memset(self.panel_in(scratch).slots, 0, self.n_slots * sizeof(int32_t))
+        cdef int32_t* slots = self.panel_in(scratch).slots
+        cdef Py_ssize_t feature
+        for feature in range(self.n_slots):
+            slots[feature] = 0 if self.compact else feature
 
     cdef void run(self, Py_ssize_t start, Py_ssize_t stop, char* scratch) noexcept nogil:
         cdef Panel panel = self.panel_in(scratch)
@@ -198,27 +266,12 @@ cdef class Sweep(Job):
         pass
 
     cdef void fill_tile(self, Panel* panel, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
-        cdef size_t item = item_size(self.pack.precise), n_rows = stop - start
-        cdef size_t depth = self.others.n_features
-        cdef const char* offsets = <char*>self.pack.offsets + start * item
-        if self.others.sparse:
-            self.leaves.sparse_product(
-                self.pack.values, self.pack.features, self.pack.bounds + start, n_rows,
-                panel.slots, panel.lines, offsets, panel.offsets, panel.tile)
-        else:
-            self.leaves.dense_product(
-                <char*>self.pack.values + start * depth * item, depth, n_rows, depth,
-                panel.lines, self.width, offsets, panel.offsets, panel.tile, self.width)
+        self.pack.multiply(start, stop, panel.slots, panel.lines, panel.offsets, panel.tile)
         if self.pack.any_remote and self.pack.precise:
             redo_remote(self, panel, start, stop, <double*>panel.tile)
         elif self.pack.any_remote:
             redo_remote(self, panel, start, stop, <float*>panel.tile)
-        if self.others.form == RBF:
-            self.leaves.exp2(panel.tile, n_rows * self.width)
-        elif self.others.form == POLY:
-            self.leaves.power(panel.tile, n_rows * self.width, self.others.degree)
-        elif self.others.form == SIGMOID:
-            self.leaves.tanh(panel.tile, n_rows * self.width)
+        self.pack.finish(panel.tile, (stop - start) * self.width)
 
 
 cdef void fill_panel(Sweep job, Panel* panel, floating* lines) noexcept nogil:
@@ -226,9 +279,9 @@ cdef void fill_panel(Sweep job, Panel* panel, floating* lines) noexcept nogil:
     cdef const double* values
     cdef const int32_t* features
     memset(panel.offsets, 0, job.line_bytes)
-    if job.others.sparse:
+    if job.compact:
         memset(lines, 0, job.line_bytes)
-    elif panel.count < width:
+    elif job.others.sparse or panel.count < width:
         memset(lines, 0, job.n_lines * job.line_bytes)
     panel.n_used = 0
     for j in range(panel.count):
@@ -241,7 +294,7 @@ cdef void fill_panel(Sweep job, Panel* panel, floating* lines) noexcept nogil:
             continue
         for e in range(count):
             slot = panel.slots[features[e]]
-            if slot == 0:
+            if job.compact and slot == 0:
                 panel.used[panel.n_used] = features[e]
                 panel.n_used += 1
                 slot = panel.slots[features[e]] = panel.n_used
@@ -301,10 +354,12 @@ cdef class Storing(Sweep):
     cdef float[:, :] out32
     cdef double[:, :] out64
     cdef Py_ssize_t mirror_from
+    cdef bint large
 
     def __init__(self, Pack pack not None, places, Rows others not None, index, out,
                  Py_ssize_t mirror_from=-1):
         self.places, self.mirror_from = places, mirror_from
+        self.large = out.nbytes > STREAMED_BYTES
         if pack.precise:
             self.out64 = out
         else:
@@ -330,9 +385,13 @@ cdef void store_tile(Storing job, Panel* panel, Py_ssize_t start, Py_ssize_t sto
     cdef Py_ssize_t i, j, width = job.width, stride = stride_bytes // sizeof(floating)
     cdef const floating* tile = <floating*>panel.tile
     cdef floating* mirrored
-    for i in range(start, stop):
-        memcpy(out + job.places[i] * stride + panel.start, tile + (i - start) * width,
-               panel.count * sizeof(floating))
+    if job.large and panel.count == width and (<size_t>(out + panel.start) | stride_bytes) % 64 == 0:
+        job.leaves.stream(tile, stop - start, <const ptrdiff_t*>&job.places[start],
+                          out + panel.start, stride)
+    else:
+        for i in range(start, stop):
+            memcpy(out + job.places[i] * stride + panel.start, tile + (i - start) * width,
+                   panel.count * sizeof(floating))
     if job.mirror_from >= 0:
         for j in range(panel.count):
             mirrored = out + (panel.start + j) * stride + job.mirror_from
