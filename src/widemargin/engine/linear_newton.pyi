@@ -11,6 +11,6 @@ class ProximalStep:
         gradient: Array,
         sigma: float,
         share: float,
-        goal: float,
-        row_length: float,
+        least: float,
+        least_sum: float,
     ) -> tuple[Array, bool]: ...

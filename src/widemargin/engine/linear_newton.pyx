@@ -44,6 +44,7 @@ cdef class ProximalStep:
     cdef Term* terms
     cdef Py_ssize_t n_free
     cdef double sigma, moved
+    cdef bint started
 
     def __init__(self, NewtonSystem system not None, variables, point, residual):
         self.system, self.rows, self.variables = system, system.rows, variables
@@ -55,11 +56,11 @@ cdef class ProximalStep:
         self.terms = <Term*>&self.table[0, 0]
 
     def take(self, const Py_ssize_t[::1] chosen, const double[::1] gradient, double sigma,
-             double share, double goal, double row_length):
+             double share, double least, double least_sum):
         """Solve for the sorted variables `chosen`, centred where they are, with the rest held.
 
         It is done once a Newton step promises under `share` of what the proximal step has gained,
-        or once the residual cannot change the score of a row of `row_length` by more than `goal`.
+        or once the residual is within `least` on the weights and `least_sum` on the biases.
         Returns their new values, and whether it was done.
         """
         self.chosen, self.sigma = chosen, sigma
@@ -73,21 +74,42 @@ cdef class ProximalStep:
                 term.lo, term.hi = self.variables[2, v], self.variables[3, v]
                 term.rate = sigma * self.system.weights[v]
                 term.trial, self.slopes[i] = term.beta + term.rate * gradient[v], 0
-            self.advance(0)
-            done = self.minimise(share, goal, row_length)
+            if self.started:
+                self.predict()
+            self.advance(self.started)
+            self.started = True
+            done = self.minimise(share, least, least_sum)
         return np.asarray(self.table)[:chosen.shape[0], 1], done
 
-    cdef int minimise(self, double share, double goal, double row_length) except -1 nogil:
+    cdef int predict(self) except -1 nogil:
+        """Move the point as if the variables that are free at the centre stayed so, and leave
+        the slopes. A greater sigma would throw many of them onto a bound, from where Newton steps
+        fetch them back only a few at a time."""
+        cdef Py_ssize_t i, n_free = 0, size = self.rows.size
+        cdef Term* term
+        memset(&self.bent[0], 0, size * sizeof(double))
+        for i in range(self.chosen.shape[0]):
+            term = self.terms + i
+            if term.lo < term.centre < term.hi:
+                self.lists[0, n_free] = self.chosen[i]
+                n_free += 1
+                add(self.rows, self.chosen[i], term.trial - term.centre, &self.bent[0])
+        self.system.solve(&self.lists[0, 0], n_free, self.sigma, &self.bent[0], &self.step[0])
+        self.rows.project(&self.chosen[0], self.chosen.shape[0], &self.step[0], &self.slopes[0])
+        leaves(True).axpy(1, &self.step[0], &self.point[0], size)
+        self.system.add_penalty(&self.step[0], -1, &self.residual[0])
+        return 0
+
+    cdef int minimise(self, double share, double least, double least_sum) except -1 nogil:
         cdef const wm_leaves* leaf = leaves(True)
         cdef double* step = &self.step[0]
         cdef double* residual = &self.residual[0]
         cdef double* bent = &self.bent[0]
         cdef Py_ssize_t size = self.rows.size, width = self.rows.n_features
-        cdef double decrement, length, norm
+        cdef double decrement, length
         for _ in range(MOST_STEPS):
-            # A sum that is off gets made up by some row, so it counts as a row's length.
-            norm = row_length * sqrt(leaf.dot(residual + width, residual + width, size - width))
-            if row_length * (norm + sqrt(leaf.dot(residual, residual, width))) <= goal:
+            if (sqrt(leaf.dot(residual, residual, width)) <= least
+                    and max(fabs(residual[width]), fabs(residual[size - 1])) <= least_sum):
                 return True
             self.system.solve(&self.lists[0, 0], self.n_free, self.sigma, residual, step)
             decrement = leaf.dot(residual, step, size)

@@ -4,5 +4,5 @@ from .linear_rows import ExtendedRows
 class NewtonSystem:
     factored: bool
     def __init__(
-        self, rows: ExtendedRows, lift: Array, weights: Array, regularized: bool, n_bytes: float
+        self, rows: ExtendedRows, lift: Array, weights: Array, regularized: bool, row_square: float, n_bytes: float
     ) -> None: ...

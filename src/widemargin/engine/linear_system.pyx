@@ -23,18 +23,16 @@ cdef enum:
     USUAL_PRODUCTS = 12
     MOST_PRODUCTS = 200
 
-# A group with no free variable has a flat bias, so each is given this share of one's curvature.
-cdef double BIAS_CURVATURE = 1e-3
-
 
 cdef class NewtonSystem:
     """Holds at most `n_bytes` in matrices."""
 
-    def __init__(self, ExtendedRows rows not None, lift, weights, bint regularized, double n_bytes):
+    def __init__(self, ExtendedRows rows not None, lift, weights, bint regularized,
+                 double row_square, double n_bytes):
         self.rows, self.lift, self.weights, self.regularized = rows, lift, weights, regularized
         self.fits = 2.0 * face_bytes(rows.size + BATCH) <= n_bytes
         self.vectors = np.empty((3, rows.size))
-        self.ridge = 1e-14
+        self.ridge, self.row_square = 1e-14, row_square
 
     def __dealloc__(self):
         release(self.memory)
@@ -115,7 +113,7 @@ cdef int multiply(NewtonSystem system, const double* vector, double* out) except
     memset(out, 0, system.rows.size * sizeof(double))
     system.add_penalty(vector, 1, out)
     for i in range(system.rows.n_features, system.rows.size):
-        out[i] += BIAS_CURVATURE * system.sigma * vector[i]
+        out[i] += bias_curvature(system) * vector[i]
     for i in range(system.n_free):
         variable = system.free[i]
         add(system.rows, variable, system.sigma * system.weights[variable]
@@ -149,7 +147,7 @@ cdef int refactor(NewtonSystem system, bint afresh) except -1 nogil:
             line = face.hessian + i * face.stride
             for j in range(i, size):
                 line[j] = system.sigma * system.moments[i, j]
-            line[i] += 1 if i < width else system.regularized + BIAS_CURVATURE * system.sigma
+            line[i] += 1 if i < width else system.regularized + bias_curvature(system)
             if system.regularized and i < width:
                 leaves(True).axpy(system.lift[i], &system.lift[i], line + i, width - i)
                 line[width] -= system.lift[i]
@@ -160,6 +158,12 @@ cdef int refactor(NewtonSystem system, bint afresh) except -1 nogil:
             system.ridge *= 30
             afresh = True
     return 0
+
+
+cdef inline double bias_curvature(NewtonSystem system) noexcept nogil:
+    """A group with no free variable has a flat bias. So each is given a little curvature: far less
+    than one free variable adds, and than the penalty on weights that would shift scores as much."""
+    return 1e-3 * system.sigma / (1 + system.sigma * system.row_square)
 
 
 cdef inline double outer_cost(NewtonSystem system) noexcept nogil:
