@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 _SET_UP_COST = 120_000
 _PANEL_QUERIES = (64, 32)
 # A smaller model's float64 sum is over before a screen could save anything.
-_LEAST_TO_SCREEN = 1000
+_LEAST_TO_SCREEN = 2000
 # A classifier's margin is 1. With errors larger than this, most rows would be redone.
 _USEFUL_ERROR = 1.5
 _SAMPLE_ROWS = 15
