@@ -31,6 +31,7 @@ CASES = {
     "poly-folded-4": {"kernel": "poly", "n_vectors": 900, "degree": 4, "standardize": True},
     "one-feature": {"n_features": 1},
     "deep": {"n_features": 260},
+    "deep-sparse": {"n_features": 260, "layout": "sparse", "entries": 50},
     "two-slabs": {"n_vectors": 8300, "n_features": 2, "n_classes": 3},
     "no-vectors": {"task": "regress", "n_vectors": 0},
     "linear-no-vectors": {"kernel": "linear", "task": "regress", "n_vectors": 0},
@@ -68,13 +69,14 @@ def made_up_model(
     repeated=False,
     degree=3,
     offset=0.0,
+    entries=6,
 ):
     """A "wide" model uses few of its columns. Remote rows lie far from the middle of the rest."""
     rng = np.random.default_rng(0)
     n_features = n_features or {"dense": 11, "sparse": 45, "wide": 2500}[layout]
     vectors = rng.standard_normal((n_vectors, n_features))
     if layout != "dense":
-        vectors *= rng.random(vectors.shape) < 6 / n_features
+        vectors *= rng.random(vectors.shape) < entries / n_features
         vectors[:, 3] += 1  # A column whose usual value is not zero.
     length = max(np.count_nonzero(vectors) / max(n_vectors, 1), 1)
     if remote:

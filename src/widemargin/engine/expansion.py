@@ -95,9 +95,7 @@ class Expansion:
         """For each query of a large batch."""
         rows = self.rows
         weighing = self._n_terms / 6 + 3 * self.n_outputs
-        # Past this width a sparse panel no longer fits the first-level cache.
-        each = value_cost(rows, precise) * (1.7 if rows.sparse and rows.n_features > 128 else 1)
-        return 100 + 4 * rows.mean_length + rows.n_rows * each + weighing
+        return 100 + 4 * rows.mean_length + rows.n_rows * value_cost(rows, precise) + weighing
 
     def row_cost(self, precise: bool) -> float:
         """For a query on its own."""
