@@ -1,6 +1,7 @@
 from libc.stdint cimport int32_t
 
 from ..embedding cimport wm_row
+from .entries cimport dot_entries
 
 
 cdef struct Placed:
@@ -21,11 +22,10 @@ cdef class Placement:
     cdef Placed place(self, const wm_row* row, char* scratch) noexcept nogil
     cdef double offset(self, const Placed* placed) noexcept nogil
     cdef Py_ssize_t narrow(self, const wm_row* row, double* values, int32_t* columns) noexcept nogil
-    cdef Py_ssize_t keep_off_centre(self, const double* raw, const int32_t* columns,
-                                    Py_ssize_t count, Placed* placed) noexcept nogil
 
 
-cdef double dot(const Placed* placed, const double* vector) noexcept nogil
+cdef inline double dot(const Placed* placed, const double* vector) noexcept nogil:
+    return dot_entries(placed.values, placed.features, placed.count, vector)
 
 
 cdef inline Py_ssize_t search(const int32_t* ordered, Py_ssize_t low, Py_ssize_t high,

@@ -3,20 +3,11 @@
 from libc.math cimport sqrt
 from libc.string cimport memset
 
+from .entries cimport keep_off_centre
 from .evaluator cimport entry
 from .simd cimport leaves
 
 import numpy as np
-
-
-cdef double dot(const Placed* placed, const double* vector) noexcept nogil:
-    if placed.features == NULL:
-        return leaves(True).dot(placed.values, vector, placed.count)
-    cdef double total = 0
-    cdef Py_ssize_t e
-    for e in range(placed.count):
-        total += placed.values[e] * vector[placed.features[e]]
-    return total
 
 
 cdef class Placement:
@@ -59,7 +50,8 @@ cdef class Placement:
             return Placed(<double*>raw, <int32_t*>columns, count)
         if self.sparse:
             placed.features = spare_columns + room
-            placed.count = self.keep_off_centre(raw, columns, count, &placed)
+            placed.count = keep_off_centre(raw, columns, count, centre, &self.shifted[0],
+                                           self.width, placed.values, placed.features)
             for e in range(0 if self.plain else placed.count):
                 placed.values[e] -= centre[placed.features[e]]
                 placed.values[e] *= scale[placed.features[e]]
@@ -95,28 +87,3 @@ cdef class Placement:
                 rest += value * value
         values[count], columns[count] = sqrt(rest), last
         return count + 1
-
-    cdef Py_ssize_t keep_off_centre(self, const double* raw, const int32_t* columns,
-                                    Py_ssize_t count, Placed* placed) noexcept nogil:
-        cdef const double* centre = &self.centre[0]
-        cdef const int32_t* shifted = &self.shifted[0]
-        cdef double* values = placed.values
-        cdef int32_t* features = placed.features
-        cdef Py_ssize_t e, column, kept = 0
-        if columns == NULL:
-            for e in range(count):
-                values[kept], features[kept] = raw[e], e
-                kept += raw[e] != centre[e]
-            return kept
-        for e in range(count + 1):
-            column = columns[e] if e < count else self.width
-            # An entry that is left out is off any centre but zero.
-            while shifted[0] < column:
-                values[kept], features[kept] = 0, shifted[0]
-                kept += 1
-                shifted += 1
-            if e < count:
-                shifted += shifted[0] == column
-                values[kept], features[kept] = raw[e], column
-                kept += raw[e] != centre[column]
-        return kept

@@ -4,6 +4,7 @@ from libc.math cimport fabs, isfinite
 from libc.stdint cimport int32_t, int64_t
 
 from ..embedding cimport WM_NOT_FINITE, WM_OK, wm_row, wm_status
+from .entries cimport negligible_exponent, squared_distance
 from .evaluator cimport Evaluator, check_layout, entry, is_finite
 from .placement cimport Placed, Placement, search
 from .products cimport Products, products_of
@@ -148,30 +149,16 @@ cdef class KernelSums(Weighing):
 
     cdef void redo_remote(self, const Placed* placed, double* buffer,
                           double* exponents) noexcept nogil:
-        """As in tiles.pyx: where cancellation could matter, work from the differences."""
-        cdef double slack = (self.rows.table.longest + 3) * 2.0**-53
-        cdef Placed own
-        cdef Py_ssize_t i, row
+        """Where cancellation could matter, work from the differences."""
+        cdef const double* values
+        cdef const int32_t* features
+        cdef Py_ssize_t i, row, count, longest = self.rows.table.longest
         for i in range(self.remote.shape[0]):
             row = self.remote[i]
-            if not exponents[row] < -100 - slack * 5 * self.rows.size[row]:
-                own.count = self.rows.read(
-                    row, buffer, <const double**>&own.values, <const int32_t**>&own.features)
-                exponents[row] = -squared_distance(&own, placed) / 2
-
-
-cdef double squared_distance(const Placed* a, const Placed* b) noexcept nogil:
-    cdef Py_ssize_t i = 0, j = 0
-    cdef double total = 0, difference
-    while i < a.count or j < b.count:
-        if a.features == NULL or (i < a.count and j < b.count and a.features[i] == b.features[j]):
-            difference, i, j = a.values[i] - b.values[j], i + 1, j + 1
-        elif j == b.count or (i < a.count and a.features[i] < b.features[j]):
-            difference, i = a.values[i], i + 1
-        else:
-            difference, j = b.values[j], j + 1
-        total += difference * difference
-    return total
+            if not exponents[row] < negligible_exponent(self.rows.size[row], longest, True):
+                count = self.rows.read(row, buffer, &values, &features)
+                exponents[row] = -squared_distance(
+                    values, features, count, placed.values, placed.features, placed.count) / 2
 
 
 cdef class Screen(Evaluator):

@@ -1,0 +1,70 @@
+# Arithmetic on one row's entries, which a batch and a single row must do alike, to the bit.
+# `features` is NULL for a dense row.
+
+from libc.stdint cimport int32_t
+
+from .simd cimport leaves
+
+
+cdef inline double dot_entries(const double* values, const int32_t* features, Py_ssize_t count,
+                               const double* vector) noexcept nogil:
+    if features == NULL:
+        return leaves(True).dot(values, vector, count)
+    cdef double total = 0
+    cdef Py_ssize_t e
+    for e in range(count):
+        total += values[e] * vector[features[e]]
+    return total
+
+
+cdef inline double squared_distance(
+    const double* a, const int32_t* a_features, Py_ssize_t n_a,
+    const double* b, const int32_t* b_features, Py_ssize_t n_b,
+) noexcept nogil:
+    cdef Py_ssize_t i = 0, j = 0
+    cdef double total = 0, difference
+    while i < n_a or j < n_b:
+        if a_features == NULL or (i < n_a and j < n_b and a_features[i] == b_features[j]):
+            difference, i, j = a[i] - b[j], i + 1, j + 1
+        elif j == n_b or (i < n_a and a_features[i] < b_features[j]):
+            difference, i = a[i], i + 1
+        else:
+            difference, j = b[j], j + 1
+        total += difference * difference
+    return total
+
+
+cdef inline double negligible_exponent(double size, Py_ssize_t longest,
+                                       bint precise) noexcept nogil:
+    """An RBF exponent of a row of this size that comes out lower than this is not worth redoing.
+    A row over four times this size is far away, however its exponent was rounded."""
+    cdef double slack = (longest + 3) * (2.0**-53 if precise else 2.0**-24)
+    return (-100 if precise else -64) - slack * 5 * size
+
+
+cdef inline Py_ssize_t keep_off_centre(
+    const double* values, const int32_t* features, Py_ssize_t count, const double* centre,
+    const int32_t* shifted, Py_ssize_t n_features, double* kept_values, int32_t* kept_features,
+) noexcept nogil:
+    """List and count the entries that differ from the centre. The lists need room for one more.
+
+    `shifted` holds the features whose centre is not zero, and then `n_features`.
+    """
+    cdef Py_ssize_t e, feature, kept = 0
+    if features == NULL:
+        for e in range(count):
+            kept_values[kept], kept_features[kept] = values[e], e
+            kept += values[e] != centre[e]
+        return kept
+    for e in range(count + 1):
+        feature = features[e] if e < count else n_features
+        # An entry that is left out is off any centre but zero.
+        while shifted[0] < feature:
+            kept_values[kept], kept_features[kept] = 0, shifted[0]
+            kept += 1
+            shifted += 1
+        if e < count:
+            shifted += shifted[0] == feature
+            kept_values[kept], kept_features[kept] = values[e], feature
+            kept += values[e] != centre[feature]
+    return kept
