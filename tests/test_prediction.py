@@ -233,6 +233,16 @@ def test_values_that_are_not_finite_are_named(case, bad, name, n_rows):
             model.predict(rows)
 
 
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("layout", ["dense", "sparse", "wide"])
+def test_a_row_whose_length_overflows_is_simply_far_away(layout, panels):
+    model = made_up_model(layout=layout)
+    X = np.full((1, model.n_features), 1e200)
+    for twin in model, panels(model):
+        assert_array_equal(twin.decision_function(X), model.intercept)
+        assert_array_equal(twin.predict(X), naive_predictions(model, model.intercept[None]))
+
+
 @pytest.mark.parametrize("kernel, size", [("poly", 1e200), ("linear", 1e308)])
 def test_overflow_is_refused(kernel, size, panels):
     model = made_up_model(kernel)

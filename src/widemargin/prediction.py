@@ -159,10 +159,14 @@ class Predictor:
             raise ValueError(_OVERFLOW)
         return result
 
+    def _placed(self, queries: Matrix, team: Team) -> Rows:
+        with np.errstate(over="ignore"):  # An overflow that matters shows in the values.
+            return self.geometry.queries(self.frame, queries, team)
+
     def _exact(self, queries: Matrix, team: Team, choosing: bool) -> Array:
         if self.expansion is None or len(queries) <= self._few_rows[False]:
             return self._by_row(self.evaluator, queries, team, choosing)
-        values = self.expansion.sums(self.geometry.queries(self.frame, queries, team), team)
+        values = self.expansion.sums(self._placed(queries, team), team)
         values += self.intercept[:, None]
         if not np.isfinite(values).all():
             raise ValueError(_OVERFLOW)
@@ -177,7 +181,7 @@ class Predictor:
             return self._by_row(self.chooser, queries, team, True)
         if not expansion.can_screen:
             return self._exact(queries, team, True)
-        values, errors = expansion.screen(self.geometry.queries(self.frame, queries, team), team)
+        values, errors = expansion.screen(self._placed(queries, team), team)
         values += self.intercept[:, None]
         winners = ballots.winners(values, errors, self.n_classes)
         if len(doubtful := np.flatnonzero(winners < 0)):
