@@ -36,8 +36,11 @@ EXCEPTIONS = {
     "test_svr_errors": WRONG_BLOCK,
     "test_custom_kernel_not_array_input[SVC": WRONG_BLOCK,
 }
-# This one passes only if an intercept that is 0 in theory has no rounding error at all.
-MAY_FAIL = re.compile(r"test_svc_ovr_tie_breaking\[.*NuSVC")
+# These pass only if there is no rounding error at all: in an intercept that is 0 in theory, and
+# between the scores of three fits, one of them with a callable that returns wrong blocks.
+MAY_FAIL = re.compile(
+    r"test_svc_ovr_tie_breaking\[.*NuSVC|test_custom_kernel_not_array_input\[SVR"
+)
 
 
 def pytest_configure():

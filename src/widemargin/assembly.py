@@ -8,6 +8,7 @@ import numpy as np
 
 from .formulations import Machine
 from .kernels import Kernel, Scaling
+from .layout import lay_out
 from .model import Model
 from .report import Report
 from .settings import Settings
@@ -30,27 +31,14 @@ class Fit(Protocol):
 def assemble(fitter: Fit, machines: list[Machine], seconds: float, **fields: Any) -> Model:
     """`fields` are further fields of the Model."""
     data, settings, kernel = fitter.data, fitter.settings, fitter.kernel
-    n_classes = len(data.class_weights)
-    rows = np.concatenate([machine.rows for machine in machines])
-    first, second = np.array(fitter.pairs).T
-    pair = np.repeat(np.arange(len(machines)), [len(machine.rows) for machine in machines])
-    # Against class `other`, the rows of class `own` use line other - (other > own).
-    in_first = rows < data.class_starts[first + 1][pair]
-    lines = np.where(in_first, np.maximum(second - 1, 0)[pair], first[pair])
-    used = np.zeros(len(data), bool)
-    used[rows] = True
-    merged = np.flatnonzero(used)
-    coef = np.zeros((max(n_classes - 1, 1), len(merged)))
-    coef[lines, (np.cumsum(used) - 1)[rows]] = np.concatenate([m.coef for m in machines])
-    units = np.empty((len(coef), n_classes))
-    units[second - 1, first] = units[first, second] = [machine.unit for machine in machines]
-    support, coef, codes = data.hand_back(merged, coef, units * data.class_weights)
+    support, coef, codes = lay_out(data, fitter.pairs, machines)
 
     params = {name: getattr(settings, name) for name in (*_PARAMS, "probability")}
     params |= {"kernel": kernel.name, "gamma": kernel.gamma}
     if data.classes is not None:
         params["class_weight"] = data.class_weights.tolist()
-        fields |= {"classes": data.classes, "n_support": np.bincount(codes, minlength=n_classes)}
+        n_support = np.bincount(codes, minlength=len(data.classes))
+        fields |= {"classes": data.classes, "n_support": n_support}
     given = kernel.name == "precomputed"
     return Model(
         task=settings.task,

@@ -131,7 +131,7 @@ class Formulation:
                 "With C=inf the rows must be fitted without error, and in float64 they are not "
                 "separable with this kernel. Use a finite C."
             )
-        support = np.flatnonzero(solution.coef)
+        support = solution.coef.nonzero()[0]
         return Machine(
             self.problem.rows[support],
             solution.coef[support] * scale,

@@ -6,7 +6,6 @@ and a weight of 3 gives the very same problem as three copies.
 
 from __future__ import annotations
 
-import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -61,7 +60,7 @@ class TrainingSet:
                 classes, class_weights = classes[present], class_weights[present]
         targets = check_targets(y, n_rows) if settings.task == "regress" else codes.astype(float)
 
-        members = np.flatnonzero(weights)
+        members = weights.nonzero()[0]
         if settings.kernel_name == "precomputed":
             members = members[np.argsort(codes[members], kind="stable")]
             firsts = np.arange(len(members))
@@ -69,7 +68,7 @@ class TrainingSet:
             table = Table(matrix)
             hashes = hash_rows(table, targets, team)
             members = _sorted_by_hash(members, codes, hashes)
-            firsts = np.flatnonzero(first_of_equals(table, targets, hashes, members))
+            firsts = first_of_equals(table, targets, hashes, members).nonzero()[0]
         order, member_weights = members[firsts], weights[members]
         return cls(
             matrix,
@@ -81,38 +80,11 @@ class TrainingSet:
             targets[order],
             classes,
             class_weights,
-            np.searchsorted(codes[order], np.arange(len(class_weights) + 1)),
+            codes[order].searchsorted(np.arange(len(class_weights) + 1)),
         )
 
     def __len__(self) -> int:
         return len(self.order)
-
-    def hand_back(self, rows: Array, coef: Array, units: Array) -> tuple[Array, Array, Array]:
-        """Share out the columns `coef` of the merged `rows` among their input rows.
-
-        An input row takes at most its weight times `units`, which has a column for each class.
-        Returns the input rows that get anything, by class and in order; their columns of
-        coefficients; and their classes.
-        """
-        codes = np.searchsorted(self.class_starts, rows, "right") - 1
-        members = self.firsts[rows]
-        counts = np.append(self.firsts, len(self.members))[rows + 1] - members
-        if counts.sum() > len(rows):
-            source = np.repeat(np.arange(len(rows)), counts)
-            starts = (np.cumsum(counts) - counts)[source]
-            members = members[source] + np.arange(len(source)) - starts
-            weights, codes, coef = self.member_weights[members], codes[source], coef[:, source]
-            unit, size = np.minimum(units[:, codes], 1e300), np.abs(coef)
-            with np.errstate(over="ignore"):
-                most, whole = unit * weights, unit * self.weights[rows][source]
-                share = np.minimum(size - unit * _sums_before(weights, starts), most)
-                full = (size >= whole * (1 - 1e-13)) | (share >= most * (1 - 1e-13))
-            coef = np.sign(coef) * np.where(full, most, np.where(share > 1e-13 * size, share, 0))
-            kept = coef.any(axis=0)
-            members, codes, coef = members[kept], codes[kept], coef[:, kept]
-        support = self.members[members]
-        by_class = np.argsort(codes * len(self.matrix) + support)
-        return support[by_class], coef.take(by_class, axis=1), codes[by_class]
 
     def find(self, vectors: Matrix, codes: Array | None, team: Team) -> Array:
         """The merged row equal to each of `vectors`, and of class `codes` if given; else -1."""
@@ -129,20 +101,6 @@ class TrainingSet:
     def vectors(self, support: Array) -> Matrix:
         rows = self.matrix[support].astype(np.float64, copy=False)
         return rows if isinstance(rows, Csr) else np.ascontiguousarray(rows)
-
-
-def _sums_before(weights: Array, starts: Array) -> Array:
-    """For each weight, the sum of those from its run's start up to it.
-
-    A scan by doubling, since differences of one long running sum would lose small weights.
-    """
-    depth = np.arange(len(weights)) - starts
-    sums = np.where(depth > 0, np.roll(weights, 1), 0.0)
-    reach = 1
-    while len(deep := np.flatnonzero(depth > reach)):
-        sums[deep] += sums[deep - reach]
-        reach *= 2
-    return sums
 
 
 def _sorted_by_hash(rows: Array, codes: Array, hashes: Array) -> Array:
@@ -173,14 +131,7 @@ def _class_weights(class_weight: Any, classes: Array, totals: Array) -> Array:
     # A fold may lack a class, so unknown keys matter only if some class has no weight given.
     if unknown and len(class_weight) - len(unknown) < len(labels):
         raise ValueError(f"class_weight names {unknown}, but the classes are {labels[:20]}.")
-    weights = np.array([class_weight.get(label, 1.0) for label in labels], np.float64)
-    for label, weight in zip(labels, weights, strict=True):
-        if not 0 <= weight < math.inf:
-            raise ValueError(
-                f"class_weight is {weight} for class {label!r}. "
-                "Weights must be finite and not negative."
-            )
-    return weights
+    return np.array([class_weight.get(label, 1.0) for label in labels], np.float64)
 
 
 def _require_two(classes: Array, present: Array) -> None:

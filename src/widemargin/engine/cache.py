@@ -52,11 +52,11 @@ class CachedGram(Gram):
         slots = self.slots[columns]
         kept, missing = slots >= 0, slots < 0
         out = np.zeros((2, len(targets)))
-        weighted = self.source.weigh(rows, coef, False)
+        weighted = self.source.rounding(False).weigh(rows, coef)
         team.run(Adding(self.matrix, slots[kept], weighted[:, kept], self.columns[targets], out))
         self.source.add_sums(rows[missing], weighted[:, missing], targets, False, out, team)
         computed = len(new) * len(self.rows) + int(missing.sum()) * len(targets)
-        return self.source.bound(out, weighted, targets, False), computed
+        return self.source.rounding(False).bound(out, weighted, targets), computed
 
     def _compute(self, rows: Array, columns: Array, out: Array, places: Array, team: Team) -> None:
         store(self.source.rows, rows, self.source.rows, columns, out, team, places)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from functools import cached_property
 
 import numpy as np
@@ -49,11 +49,13 @@ class Gram(ABC):
         """Move the problem's start nearer its optimum, if this kernel has a quick way to."""
 
 
-def slabs(rows: Rows, count: int) -> Iterator[slice]:
+def slabs(rows: Rows, count: int) -> list[slice]:
     """Runs of rows whose packs are small enough to stay in cache."""
     most = max(192, min(8192, int(_PACK_ENTRIES / (rows.mean_length + 1))))
-    size = most if count <= most else math.ceil(count / math.ceil(count / most) / 6) * 6
-    return (slice(start, start + size) for start in range(0, count, size))
+    if count <= most:
+        return [slice(0, most)] if count else []
+    size = math.ceil(count / math.ceil(count / most) / 6) * 6
+    return [slice(start, start + size) for start in range(0, count, size)]
 
 
 def store(
@@ -92,10 +94,10 @@ class FeatureGram(Gram):
 
     @cached_property
     def allows_float32(self) -> bool:  # type: ignore[override]
-        sizes, typical = self.rows.sizes, self.rounding(False).typical
+        rounding = self.rounding(False)
         if self.rows.form == Form.POLY:
-            return typical > 1e-9 and typical * float(self.rounding(False).factor.max()) < 1e15
-        return 1e-3 < typical < REMOTE_SIZE[False] / 8 and float(sizes.max()) < 1e30
+            return rounding.typical > 1e-9 and rounding.largest < 1e15
+        return 1e-3 < rounding.typical < REMOTE_SIZE[False] / 8 and rounding.largest < 1e30
 
     def rounding(self, precise: bool) -> Rounding:
         if precise not in self._roundings:
@@ -119,33 +121,20 @@ class FeatureGram(Gram):
     def sums(
         self, rows: Array, coef: Array, targets: Array, precise: bool, team: Team
     ) -> tuple[Array, int]:
-        out = np.zeros((2, len(targets)))
-        weighted = self.weigh(rows, coef, precise)
+        rounding = self.rounding(precise)
+        out, weighted = np.zeros((2, len(targets))), rounding.weigh(rows, coef)
         self.add_sums(rows, weighted, targets, precise, out, team)
-        return self.bound(out, weighted, targets, precise), len(rows) * len(targets)
-
-    def weigh(self, rows: Array, coef: Array, precise: bool) -> Array:
-        """The coefficients, above the weights of their errors."""
-        return np.array([coef, np.abs(coef) * self.rounding(precise).noise[rows]])
+        return rounding.bound(out, weighted, targets), len(rows) * len(targets)
 
     def add_sums(
         self, rows: Array, weighted: Array, targets: Array, precise: bool, out: Array, team: Team
     ) -> None:
-        n_sums = 2 if self.rows.form == Form.RBF else 1
+        n_sums = 2 if self.rounding(precise).relative else 1
         for part in slabs(self.rows, len(rows)):
             pack = Pack(self.rows, rows[part], precise)
             whole = np.array([0, pack.n_rows], np.intp)
             terms = Terms(weighted[:n_sums, part], whole, _SUM_AND_MAGNITUDE, precise)
             team.run(Summing(pack, terms, self.rows, targets, out))
-
-    def bound(self, out: Array, weighted: Array, targets: Array, precise: bool) -> Array:
-        """Turn the weighted magnitudes in out[1] into error bounds."""
-        rounding = self.rounding(precise)
-        magnitudes = (
-            out[1] + rounding.floor(weighted[0]) if rounding.relative else weighted[1].sum()
-        )
-        out[1] = rounding.factor[targets] * magnitudes
-        return out
 
 
 class StoredGram(Gram):
@@ -177,9 +166,10 @@ class SharedGram(StoredGram):
     def sums(
         self, rows: Array, coef: Array, targets: Array, precise: bool, team: Team
     ) -> tuple[Array, int]:
-        out, weighted = np.zeros((2, len(targets))), self.source.weigh(rows, coef, True)
+        rounding = self.source.rounding(True)
+        out, weighted = np.zeros((2, len(targets))), rounding.weigh(rows, coef)
         team.run(Adding(self.matrix, rows, weighted, targets, out))
-        return self.source.bound(out, weighted, targets, True), 0
+        return rounding.bound(out, weighted, targets), 0
 
 
 class CalledGram(Gram):

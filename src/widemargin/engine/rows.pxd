@@ -16,7 +16,7 @@ cdef class Rows:
     cdef readonly Form form
     cdef readonly unsigned degree
     cdef readonly double mean_length
-    cdef readonly object offsets, sizes, lengths
+    cdef readonly object offsets, sizes
     cdef Table table
     cdef const Py_ssize_t[::1] order
     cdef const double[::1] centre, scale
@@ -24,6 +24,7 @@ cdef class Rows:
     cdef double[:, ::1] copy
     cdef bint copied
 
+    cdef Py_ssize_t length(self, Py_ssize_t row) noexcept nogil
     cdef Py_ssize_t read(self, Py_ssize_t row, double* buffer, const double** values,
                          const int32_t** features) noexcept nogil
     cdef double exponent(self, Py_ssize_t row, Rows others, Py_ssize_t other,

@@ -21,7 +21,7 @@ cdef class Rows:
     holds such rows already. Large dense tables are not copied: a row is worked out as it is read.
 
     `sizes` bound the terms of a kernel's argument: the sum of their magnitudes is at most
-    size_a + size_b. `lengths` count the terms that a row can add.
+    size_a + size_b.
     """
 
     def __init__(self, Table table not None, order, centre, scale, Form form, unsigned degree,
@@ -31,11 +31,9 @@ cdef class Rows:
         self.form, self.degree = form, degree
         self.offset = self.offsets = np.empty(self.n_rows)
         self.size = self.sizes = np.empty(self.n_rows)
+        self.mean_length = self.n_features
         if self.sparse:
-            self.lengths = np.diff(table.indptr)
             self.mean_length = table.n_entries / <double>max(self.n_rows, 1)
-        else:
-            self.lengths = self.mean_length = self.n_features
         cdef Measuring job = Measuring()
         job.rows, job.lift, job.constant = self, lift, constant
         job.scratch_bytes = table.longest * sizeof(double)
@@ -46,6 +44,16 @@ cdef class Rows:
             self.copy = np.empty((self.n_rows, self.n_features))
         team.run(job)
         self.copied = job.copying
+
+    @property
+    def lengths(self):
+        """The terms that each row can add to a product."""
+        return np.diff(self.table.indptr) if self.sparse else np.full(self.n_rows, self.n_features)
+
+    cdef Py_ssize_t length(self, Py_ssize_t row) noexcept nogil:
+        if self.sparse:
+            return self.table.indptr[row + 1] - self.table.indptr[row]
+        return self.n_features
 
     cdef Py_ssize_t read(self, Py_ssize_t row, double* buffer, const double** values,
                          const int32_t** features) noexcept nogil:

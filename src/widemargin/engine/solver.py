@@ -80,7 +80,7 @@ class Solver:
 
     def solve(self) -> Solution:
         everything = self.all
-        if self.problem.sums is None:
+        if self.problem.sums is None and everything.n_support:
             self._recompute(slice(None), self.precise)
         best, futile, aim = math.inf, 0, _AIM
         while True:
@@ -243,7 +243,7 @@ class Solver:
     def _recompute(self, places: Array | slice, precise: bool) -> None:
         """Work out the scores at `places` afresh."""
         coef, targets = self.all.coefficients(), self.all.rows[places]
-        support = np.flatnonzero(coef)
+        support = coef.nonzero()[0]
         if len(support) and len(targets):
             rows = self.all.rows[support]
             self.all.sums[:, places] = self._sums(rows, coef[support], targets, precise)

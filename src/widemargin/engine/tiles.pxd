@@ -12,6 +12,12 @@ cdef inline size_t item_size(bint precise) noexcept nogil:
     return sizeof(double) if precise else sizeof(float)
 
 
+# An RBF exponent loses about size * u to cancellation. For rows larger than this, the few
+# exponents that matter are worked out again from differences.
+cdef inline double remote_size(bint precise) noexcept nogil:
+    return 2.0**20 if precise else 2.0**12
+
+
 cdef class Pack:
     cdef readonly Py_ssize_t n_rows
     cdef readonly bint precise

@@ -12,13 +12,9 @@ from .jobs cimport Job, allocate, release
 from .rows cimport POLY, RBF, SIGMOID
 from .simd cimport leaves, round_up, wm_leaves
 
-# An RBF exponent loses about size * u to cancellation. For rows larger than this, the few
-# exponents that matter are worked out again from differences.
-cdef double[2] REMOTE = [2.0**12, 2.0**20]
 cdef double[2] NEGLIGIBLE = [-64, -100]
 cdef double[2] ROUNDOFF = [2.0**-24, 2.0**-53]
-REMOTE_SIZE = tuple(REMOTE)
-TERMS_PER_SUM = TILE_ROWS
+REMOTE_SIZE = remote_size(False), remote_size(True)
 
 
 cdef enum:
@@ -49,7 +45,7 @@ cdef class Pack:
         self.rows, self.index, self.precise, self.n_rows = rows, index, precise, index.shape[0]
         cdef Py_ssize_t i, n_entries = self.n_rows * rows.n_features
         for i in range(self.n_rows):
-            self.any_remote |= rows.form == RBF and rows.size[index[i]] > REMOTE[precise]
+            self.any_remote |= rows.form == RBF and rows.size[index[i]] > remote_size(precise)
         if rows.sparse:
             self.n_slices = 1
             if rows.n_features > 2 * SLICE and rows.mean_length * SLICE > 6 * rows.n_features:
@@ -312,7 +308,7 @@ cdef void redo_remote(Sweep job, Panel* panel, Py_ssize_t start, Py_ssize_t stop
         size = job.pack.rows.size[row]
         # A row over four times this size is far away, however its exponent was rounded.
         least = NEGLIGIBLE[precise] - slack * 5 * size
-        for j in range(panel.count if size > REMOTE[precise] else 0):
+        for j in range(panel.count if size > remote_size(precise) else 0):
             if not tile[j] < least:
                 tile[j] = <floating>job.pack.rows.exponent(
                     row, job.others, job.index[panel.start + j], panel.buffer)
