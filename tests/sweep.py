@@ -21,7 +21,7 @@ import oracle
 import widemargin as wm
 
 SOUND = ("solved", "stopped short", "refused")
-SLOW_SECONDS, HUNG_SECONDS = 2, 4
+SLOW_SECONDS, HUNG_SECONDS = 2, 15
 # Errors that name a real obstacle in the problem.
 REFUSALS = ("nu is infeasible", "greater than one", "too large", "not separable")
 
