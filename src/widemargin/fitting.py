@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import math
-import os
 from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -31,8 +31,10 @@ if TYPE_CHECKING:
     from .checkpoint import Checkpoint
 
 # Above this many cycles a value, reading a stored one is well worth the memory.
-_DEAR = float(os.environ.get("WM_DEAR", 6))
+_DEAR = 6
 _POLISHED_ROWS = 256
+# A smaller problem is mostly Python, so threads would only pass the GIL to and fro.
+_THREADED_ROWS = 300
 
 
 @dataclass(eq=False)
@@ -72,9 +74,12 @@ class Fitter:
         self.data, self.settings = data, settings
         self.memory = resolve_memory(settings.memory)
         self.pairs = [(0, 0)] if data.classes is None else class_pairs(len(data.classes))
+        self._starts = data.class_starts.tolist()
+        sizes = [stop - start for start, stop in pairwise(self._starts)]
+        self._largest_problem = sum(sorted(sizes)[-2:])
         self.weights = data.weights
         if data.classes is not None:
-            self.weights = data.weights * np.repeat(data.class_weights, np.diff(data.class_starts))
+            self.weights = data.weights * data.class_weights.repeat(sizes)
             if settings.nu is not None:
                 totals = np.add.reduceat(self.weights, data.class_starts[:-1])
                 require_feasible_nu(settings.nu, totals, data.classes)
@@ -99,12 +104,16 @@ class Fitter:
         if data.classes is None:
             return Part(np.arange(len(data)), data.targets, self.weights)
         first, second = self.pairs[index]
-        starts = data.class_starts
-        rows = np.arange(starts[first], starts[first + 1] + starts[second + 1] - starts[second])
+        starts = self._starts
         split = starts[first + 1] - starts[first]
-        rows[split:] += starts[second] - starts[first + 1]
-        signs = np.full(len(rows), 1.0 if len(self.pairs) == 1 else -1.0)
-        signs[:split] *= -1
+        rows = np.concatenate(
+            (
+                np.arange(starts[first], starts[first + 1]),
+                np.arange(starts[second], starts[second + 1]),
+            )
+        )
+        signs = np.empty(len(rows))
+        signs[:split], signs[split:] = (-1, 1) if len(self.pairs) == 1 else (1, -1)
         return Part(rows, signs, self.weights[rows])
 
     def fit(
@@ -140,8 +149,10 @@ class Fitter:
 
     def each_pair(self, function: Callable[[int, Team], Result], team: Team) -> list[Result]:
         """`function(index, team)` for each problem, as many at once as the memory allows."""
-        at_once = int(self.memory // self._problem_bytes()) if len(self.data) > WHOLE_SIZE else 1
-        return team.map(function, range(len(self.pairs)), 1 if self.kernel.function else at_once)
+        at_once = int(self.memory // self._problem_bytes())
+        if self.kernel.function or self._largest_problem < _THREADED_ROWS:
+            at_once = 1
+        return team.map(function, range(len(self.pairs)), at_once)
 
     def desk(self, index: int) -> Desk:
         settings, gram = self.settings, self.gram
@@ -178,14 +189,11 @@ class Fitter:
             machine.intercept -= self._space.shift(self.gram, machine.rows, machine.coef)
         return machine
 
-    def _largest_problem(self) -> int:
-        return sum(sorted(np.diff(self.data.class_starts).tolist())[-2:])
-
     def _problem_bytes(self) -> float:
         """The memory for each problem. It must not depend on the threads, or the bits would."""
         if len(self.pairs) == 1:
             return self.memory
-        return min(self.memory, max(self.memory / 16, 6.0 * self._largest_problem() ** 2))
+        return min(self.memory, max(self.memory / 16, 6.0 * self._largest_problem**2))
 
     def _caches(self, n_rows: int) -> bool:
         gram = self.gram
@@ -197,7 +205,7 @@ class Fitter:
         gram = self._space.gram(geometry, team)
         if settings.nu is not None:
             self.spread = self._space.spread(gram)
-        small = self._largest_problem() <= 2 * WHOLE_SIZE
+        small = self._largest_problem <= 2 * WHOLE_SIZE
         n_bytes = 8 * len(self.data) ** 2
         if not linear and small and gram.value_cost > _DEAR / 2 and n_bytes < 0.75 * self.memory:
             shared = SharedGram(gram, team)

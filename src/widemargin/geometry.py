@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -90,7 +91,7 @@ def fit_kernel(
     scaling, gamma = None, settings.gamma
     if settings.standardize or gamma == "scale":
         mean, variance = moments()
-        _require_finite(variance)
+        _require_finite(variance.max())
         if settings.standardize:
             varies = np.sqrt(variance) > 1e-15 * np.abs(mean)
             scaling = Scaling(mean, np.where(varies, np.sqrt(variance), 1.0))
@@ -131,8 +132,8 @@ def _shown(rows: Matrix, scaling: Scaling | None) -> Any:
     return (rows - scaling.mean) / scaling.deviation
 
 
-def _require_finite(values: Array | float) -> None:
-    if not np.isfinite(values).all():
+def _require_finite(value: float) -> None:
+    if not math.isfinite(value):
         raise ValueError(
             "The values of X are too large: the kernel is not finite in float64. "
             "Rescale the features, or lower gamma or degree."

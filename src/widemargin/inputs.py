@@ -77,7 +77,7 @@ def check_labels(y: Any, n_rows: int) -> tuple[Array, Array]:
                 "Drop the rows that have no label."
             )
     try:
-        classes, codes = np.unique(labels, return_inverse=True)
+        classes, codes = _unique(labels)
     except TypeError as error:
         raise ParameterError(
             f"y mixes labels of different types ({error}). Use one type."
@@ -124,6 +124,13 @@ def check_weights(sample_weight: Any, n_rows: int) -> Array:
     if not weights.any():
         raise ValueError("Every sample_weight is zero. At least one weight must be above zero.")
     return weights
+
+
+def _unique(labels: Array) -> tuple[Array, Array]:
+    # Much quicker than np.unique with its inverse, which sorts indices.
+    ordered = np.sort(labels)
+    classes = np.concatenate((ordered[:1], ordered[1:][ordered[1:] != ordered[:-1]]))
+    return classes, classes.searchsorted(labels)
 
 
 def _as_floats(values: Any, name: str) -> Array:
