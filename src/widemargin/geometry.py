@@ -24,13 +24,13 @@ class Geometry:
 
     def __init__(self, matrix: Matrix, order: Array, every_column: bool) -> None:
         self.order, self.n_features = order, matrix.shape[1]
-        self._used: Array | None = None
+        self.used: Array | None = None
         if (
             isinstance(matrix, Csr)
             and not every_column
             and self.n_features > len(matrix.data) + 999
         ):
-            self._used = np.unique(matrix.indices)
+            self.used = np.unique(matrix.indices)
         self.matrix = self._narrowed(matrix)
         self.columns = survey_columns(self.matrix, order)
 
@@ -61,21 +61,21 @@ class Geometry:
 
     def widened(self, values: Array) -> Array:
         """Values for the columns in use, with zeros put in for the rest."""
-        if self._used is None:
+        if self.used is None:
             return values
         wide = np.zeros((len(values), self.n_features))
-        wide[:, self._used] = values[:, :-1]
+        wide[:, self.used] = values[:, :-1]
         return wide
 
     def _narrowed(self, matrix: Matrix) -> Matrix:
         """Only the columns in use, and one more that holds each row's length in the rest."""
-        if self._used is None:
+        if self.used is None:
             return matrix
         if not isinstance(matrix, Csr):
             matrix = Csr.from_dense(matrix)
-        n_rows, last = len(matrix), len(self._used)
-        columns = np.searchsorted(self._used, matrix.indices).astype(np.int32)
-        known = np.append(self._used, -1)[columns] == matrix.indices
+        n_rows, last = len(matrix), len(self.used)
+        columns = np.searchsorted(self.used, matrix.indices).astype(np.int32)
+        known = np.append(self.used, -1)[columns] == matrix.indices
         rows, data = matrix.entry_rows(), matrix.data.astype(np.float64)
         rest = np.sqrt(np.bincount(rows[~known], data[~known] ** 2, n_rows))
         ends = np.cumsum(np.bincount(rows[known], minlength=n_rows))

@@ -97,7 +97,7 @@ class Predictor:
             return GivenSums(shape, self.support.astype(np.intp), self.coefficients.whole())
         if self.expansion is None and self.kernel.name == "linear":
             return self._hyperplanes(shape)
-        placement = partial(Placement, self.frame, self.geometry._used)
+        placement = partial(Placement, self.frame, self.geometry.used)
         if self.expansion is None:
             return Polynomial(shape, placement(False), self.rows, self.coefficients)
         return self.expansion.evaluator(shape, placement(self.rows.sparse))
@@ -198,7 +198,7 @@ class Predictor:
             weights *= frame.scale
         constants = (weights * (-mean if plain else frame.lift)).sum(axis=1)
         sparse = self.rows.sparse and isinstance(self.vectors, Csr)
-        placement = Placement(frame, self.geometry._used, sparse, plain)
+        placement = Placement(frame, self.geometry.used, sparse, plain)
         length = self.rows.mean_length if sparse else self.rows.n_features
         return Hyperplanes(shape, placement, weights, constants, length)
 

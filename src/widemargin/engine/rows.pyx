@@ -9,6 +9,7 @@ from libc.math cimport fabs
 
 import numpy as np
 
+from .entries cimport dot_entries, squared_distance
 from .jobs cimport Job
 from .simd cimport leaves
 
@@ -79,29 +80,15 @@ cdef class Rows:
         cdef const double* b
         cdef const int32_t* a_features
         cdef const int32_t* b_features
-        cdef Py_ssize_t n_a = self.read(row, buffer, &a, &a_features), i = 0, j = 0
+        cdef Py_ssize_t n_a = self.read(row, buffer, &a, &a_features)
         cdef Py_ssize_t n_b = others.read(other, buffer + n_a, &b, &b_features)
-        cdef double total = 0, difference
-        while i < n_a or j < n_b:
-            if not self.sparse or (i < n_a and j < n_b and a_features[i] == b_features[j]):
-                difference, i, j = a[i] - b[j], i + 1, j + 1
-            elif j == n_b or (i < n_a and a_features[i] < b_features[j]):
-                difference, i = a[i], i + 1
-            else:
-                difference, j = b[j], j + 1
-            total += difference * difference
-        return -total / 2
+        return -squared_distance(a, a_features, n_a, b, b_features, n_b) / 2
 
     cdef double dot(self, Py_ssize_t row, const double* vector, double* buffer) noexcept nogil:
         cdef const double* values
         cdef const int32_t* features
-        cdef Py_ssize_t e, count = self.read(row, buffer, &values, &features)
-        cdef double total = 0
-        if features == NULL:
-            return leaves(True).dot(values, vector, count)
-        for e in range(count):
-            total += values[e] * vector[features[e]]
-        return total
+        cdef Py_ssize_t count = self.read(row, buffer, &values, &features)
+        return dot_entries(values, features, count, vector)
 
     cdef void add_to(self, Py_ssize_t row, double factor, double* vector,
                      double* buffer) noexcept nogil:

@@ -5,6 +5,7 @@ from libc.string cimport memcpy
 
 import numpy as np
 
+from .entries cimport keep_off_centre
 from .jobs cimport Job
 from .table cimport Table
 
@@ -156,7 +157,8 @@ def column_moments(Table table not None, order, weights, centre, team):
 cdef class Compressing(Scan):
     """Counts each row's entries off the centre into `indptr`, or, once `filling`, stores them."""
 
-    cdef const Py_ssize_t[::1] order, shifted
+    cdef const Py_ssize_t[::1] order
+    cdef const int32_t[::1] shifted
     cdef const double[::1] centre, scale
     cdef int64_t[::1] indptr
     cdef int32_t[::1] indices
@@ -170,32 +172,16 @@ cdef class Compressing(Scan):
         cdef const double* centre = &self.centre[0]
         cdef const double* values
         cdef const int32_t* features
-        cdef Py_ssize_t place, e, count, kept, feature, upcoming, at
-        cdef double value
+        cdef Py_ssize_t place, e, count, kept, feature, at
         for place in range(start, stop):
             count = self.table.read(self.order[place], <double*>scratch, &values, &features)
             kept = 0
             if features == NULL and not self.filling:
                 for e in range(count):
                     kept += values[e] != centre[e]
-            elif features == NULL:
-                for e in range(count):
-                    kept_values[kept], kept_features[kept] = values[e], e
-                    kept += values[e] != centre[e]
             else:
-                # Merge the row's entries with the columns whose centre is not zero.
-                e = upcoming = 0
-                while e < count or upcoming < self.shifted.shape[0]:
-                    feature = features[e] if e < count else self.table.n_features
-                    if upcoming < self.shifted.shape[0] and self.shifted[upcoming] <= feature:
-                        feature = self.shifted[upcoming]
-                        upcoming += 1
-                    value = 0
-                    if e < count and features[e] == feature:
-                        value = values[e]
-                        e += 1
-                    kept_values[kept], kept_features[kept] = value, feature
-                    kept += value != centre[feature]
+                kept = keep_off_centre(values, features, count, centre, &self.shifted[0],
+                                       self.table.n_features, kept_values, kept_features)
             if not self.filling:
                 self.indptr[place + 1] = kept
                 continue
@@ -210,7 +196,8 @@ def compress(Table table not None, order, centre, scale, team):
     """(rows[order] - centre) * scale, as a float64 `Csr`."""
     cdef Compressing job = Compressing()
     job.cover(table, len(order), 2, 1)
-    job.order, job.centre, job.scale, job.shifted = order, centre, scale, np.flatnonzero(centre)
+    job.order, job.centre, job.scale = order, centre, scale
+    job.shifted = np.append(np.flatnonzero(centre), table.n_features).astype(np.int32)
     job.scratch_bytes += (table.longest + job.shifted.shape[0] + 1) * 2 * sizeof(double)
     job.indptr = indptr = np.zeros(len(order) + 1, np.int64)
     team.run(job)

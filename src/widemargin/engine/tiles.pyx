@@ -8,12 +8,11 @@ kernel values to the sums that use them, so a sum stores no kernel value.
 from cython cimport floating
 from libc.string cimport memcpy, memset
 
+from .entries cimport negligible_exponent
 from .jobs cimport Job, allocate, release
 from .rows cimport POLY, RBF, SIGMOID
 from .simd cimport leaves, round_up, wm_leaves
 
-cdef double[2] NEGLIGIBLE = [-64, -100]
-cdef double[2] ROUNDOFF = [2.0**-24, 2.0**-53]
 REMOTE_SIZE = remote_size(False), remote_size(True)
 
 
@@ -301,13 +300,12 @@ cdef void fill_panel(Sweep job, Panel* panel, floating* lines) noexcept nogil:
 cdef void redo_remote(Sweep job, Panel* panel, Py_ssize_t start, Py_ssize_t stop,
                       floating* tile) noexcept nogil:
     cdef bint precise = floating is double
-    cdef double slack = (job.pack.rows.table.longest + 3) * ROUNDOFF[precise], size, least
+    cdef double size, least
     cdef Py_ssize_t i, j, row
     for i in range(start, stop):
         row = job.pack.index[i]
         size = job.pack.rows.size[row]
-        # A row over four times this size is far away, however its exponent was rounded.
-        least = NEGLIGIBLE[precise] - slack * 5 * size
+        least = negligible_exponent(size, job.pack.rows.table.longest, precise)
         for j in range(panel.count if size > remote_size(precise) else 0):
             if not tile[j] < least:
                 tile[j] = <floating>job.pack.rows.exponent(
