@@ -58,12 +58,12 @@ cdef Py_ssize_t elect(const Ballot* ballot, int* counts) noexcept nogil:
     return best
 
 
-def winners(const double[:, ::1] values, const double[::1] errors, Py_ssize_t n_classes):
+def winners(const double[:, :] values, const double[::1] errors, Py_ssize_t n_classes):
     """`elect` for each column of `values`."""
     result = np.empty(values.shape[1], np.intp)
     cdef Py_ssize_t[::1] winner = result
     cdef int[::1] counts = np.empty(2 * n_classes + 1, np.intc)
-    cdef Ballot ballot = Ballot(NULL, values.shape[1], 0, n_classes)
+    cdef Ballot ballot = Ballot(NULL, values.strides[0] // <Py_ssize_t>sizeof(double), 0, n_classes)
     cdef Py_ssize_t row
     with nogil:
         for row in range(values.shape[1]):

@@ -10,7 +10,7 @@ import numpy as np
 
 from .csr import Array, Matrix
 from .evaluator import Evaluator
-from .grams import FeatureGram, slabs
+from .grams import FeatureGram, aligned_matrix, slabs
 from .placement import Placement
 from .products import product_costs
 from .row_sums import KernelSums, Screen
@@ -176,7 +176,9 @@ class Expansion:
     def _run(self, queries: Rows, index: Array, precise: bool, team: Team) -> Array:
         if precise not in self._packs:
             self._packs[precise] = self._packed(precise)
-        out = np.zeros((self.n_outputs + (not precise), len(index)))
+        # Aligned, so that threads on neighbouring panels never share a cache line.
+        out = aligned_matrix(self.n_outputs + (not precise), len(index), np.float64)
+        out.fill(0)
         for pack, terms in self._packs[precise]:
             team.run(Summing(pack, terms, queries, index, out))
         return out
