@@ -50,6 +50,7 @@ def test_probabilities_leave_the_machine_alone(n_classes, keywords):
         (2, {"C": 0.01}),
         (2, {"kernel": "linear", "C": 0.01}),
         (4, {"C": 10}),
+        (10, {"C": 0.05}),
     ],
     ids=str,
 )
@@ -78,9 +79,11 @@ def test_held_out_values_are_those_of_fits_without_the_fold(n_rows, slack, keywo
     X, y = X[data.order], y[data.order]
     same = {"gamma": 0.2, "C": machine.unit, "bias": settings.bias}
     expected = wm.train(X, y, **same).decision_function(X)
-    trained = expected.copy()
+    trained, boost = expected.copy(), n_rows / (n_rows - len(machine.rows) / 5)
     for held in calibrator._deal(machine.rows, y, np.arange(n_rows)):
-        model = wm.train(np.delete(X, held, axis=0), np.delete(y, held), **same)
+        model = wm.train(
+            np.delete(X, held, axis=0), np.delete(y, held), sample_weight=boost, **same
+        )
         expected[held] = model.decision_function(X[held])
     assert np.abs(found[0] - expected).max() < slack * max(1, np.abs(expected - trained).max())
     assert np.abs(found[0] - expected).mean() < 0.25 * np.abs(trained - expected).mean()

@@ -38,7 +38,7 @@ class Calibrator:
         self._ranks = np.random.default_rng(seed).permutation(len(fitter.data))
         n_rivals = len(fitter.data.class_weights) - 1
         # Coupling averages the errors of many pairs, so fewer folds do for each.
-        self.n_folds = 5 if n_rivals == 1 else 3
+        self.n_folds = 5 if n_rivals == 1 else 3 if n_rivals < 9 else 2
         # Platt's prior gives each pair some doubt, which adds up over a class's rivals and makes
         # the coupled probabilities timid. Counting each row several times shares that doubt out.
         self._counts = min(n_rivals, 3) * fitter.data.weights
@@ -66,7 +66,12 @@ class Calibrator:
             return values
         near = _near_the_margin(values, part.targets, full.coef)
         rows, signs = part.rows[near], part.targets[near]
-        coef, sums = machine.scale * full.coef[near], machine.scale * full.sums.take(near, axis=1)
+        # The rows that stay take over the weight of those that leave. Otherwise, at a small C, the
+        # folds' values would be smaller than the model's, and the sigmoid too steep.
+        boost = len(values) / (len(values) - len(machine.rows) / self.n_folds)
+        coef, sums = (
+            boost * machine.scale * each.take(near, -1) for each in (full.coef, full.sums)
+        )
         folds = self._deal(np.flatnonzero(coef), signs, rows)
         gram, budget = desk.gram, desk.budget
         if len(rows) <= WHOLE_SIZE and not isinstance(gram, StoredGram):
@@ -77,7 +82,7 @@ class Calibrator:
         settings = self._fitter.settings
         if (settings.nu, settings.C) != (None, machine.unit):
             settings = replace(settings, nu=None, C=machine.unit)
-        problem = Formulation(settings, rows, signs, part.weights[near], 1.0).problem
+        problem = Formulation(settings, rows, signs, boost * part.weights[near], 1.0).problem
         if not budget.polish:
             problem.tol = max(problem.tol, _TOLERANCE * min(1.0, float(values.std())))
         quick = len(rows) <= WHOLE_SIZE and machine.steps < _QUICK_STEPS
