@@ -15,7 +15,7 @@ from .rounding import ROUNDOFF
 from .rows import Rows
 from .team import Team
 
-_FEW_ROWS, _MANY_ROWS, _ROWS_PER_FEATURE = 400, 8192, 8
+_FEW_ROWS, _MANY_ROWS, _ROWS_PER_FEATURE = 400, 4096, 8
 
 
 class LinearGram(FeatureGram):

@@ -17,7 +17,7 @@ from libc.string cimport memset
 
 import numpy as np
 
-from .linear_rows cimport ExtendedRows, add, spend
+from .linear_rows cimport ExtendedRows, spend
 from .linear_system cimport NewtonSystem
 from .simd cimport leaves, wm_leaves
 
@@ -32,11 +32,11 @@ cdef struct Term:
 
 
 cdef class ProximalStep:
-    """Moves `point` and `residual` in place. The working space is kept from step to step."""
+    """Moves the variables, `point` and `residual` in place."""
 
     cdef NewtonSystem system
     cdef ExtendedRows rows
-    cdef const double[:, ::1] variables
+    cdef double[:, ::1] variables
     cdef double[::1] point, residual, step, bent, slopes
     cdef double[:, ::1] table
     cdef Py_ssize_t[:, ::1] lists
@@ -61,7 +61,7 @@ cdef class ProximalStep:
 
         It is done once a Newton step promises under `share` of what the proximal step has gained,
         or once the residual is within `least` on the weights and `least_sum` on the biases.
-        Returns their new values, and whether it was done.
+        Returns whether it was.
         """
         self.chosen, self.sigma = chosen, sigma
         cdef Py_ssize_t i, v
@@ -79,7 +79,9 @@ cdef class ProximalStep:
             self.advance(self.started)
             self.started = True
             done = self.minimise(share, least, least_sum)
-        return np.asarray(self.table)[:chosen.shape[0], 1], done
+            for i in range(chosen.shape[0]):
+                self.variables[1, chosen[i]] = self.terms[i].beta
+        return done
 
     cdef int predict(self) except -1 nogil:
         """Move the point as if the variables that are free at the centre stayed so, and leave
@@ -91,9 +93,9 @@ cdef class ProximalStep:
         for i in range(self.chosen.shape[0]):
             term = self.terms + i
             if term.lo < term.centre < term.hi:
-                self.lists[0, n_free] = self.chosen[i]
+                self.lists[0, n_free], self.slopes[n_free] = self.chosen[i], term.trial - term.beta
                 n_free += 1
-                add(self.rows, self.chosen[i], term.trial - term.centre, &self.bent[0])
+        self.rows.accumulate(&self.lists[0, 0], n_free, &self.slopes[0], NULL, &self.bent[0])
         self.system.solve(&self.lists[0, 0], n_free, self.sigma, &self.bent[0], &self.step[0])
         self.rows.project(&self.chosen[0], self.chosen.shape[0], &self.step[0], &self.slopes[0])
         leaves(True).axpy(1, &self.step[0], &self.point[0], size)
@@ -191,7 +193,4 @@ cdef class ProximalStep:
             term.beta = beta
             moved += (beta - term.centre) * (beta - term.centre) / term.rate
         self.n_free, self.moved = n_free, moved
-        for i in range(n_changed):
-            add(self.rows, changed[i], changes[i], &self.residual[0])
-            spend(self.rows, self.rows.row_cost)
-        return 0
+        return self.rows.accumulate(changed, n_changed, changes, NULL, &self.residual[0])

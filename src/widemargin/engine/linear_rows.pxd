@@ -2,10 +2,6 @@ from libc.stdint cimport int32_t, uint8_t
 
 from .jobs cimport POLL_COST, Stop
 from .rows cimport Rows
-from .simd cimport leaves
-
-cdef enum:
-    SHORT = 24  # dense rows no longer than this are not worth a call to a leaf
 
 
 cdef class ExtendedRows:
@@ -14,7 +10,7 @@ cdef class ExtendedRows:
     cdef Rows rows
     cdef const Py_ssize_t[::1] index
     cdef const uint8_t[::1] group
-    cdef double[:, ::1] packed
+    cdef double[:, ::1] packed, partial
     cdef double[::1] buffer
     cdef bint is_packed
     cdef int shift
@@ -24,6 +20,8 @@ cdef class ExtendedRows:
 
     cdef int project(self, const Py_ssize_t* variables, Py_ssize_t count, const double* point,
                      double* out) except -1 nogil
+    cdef int accumulate(self, const Py_ssize_t* variables, Py_ssize_t count, const double* factors,
+                        const double* point, double* vector) except -1 nogil
 
 
 cdef inline int spend(ExtendedRows rows, double cost) except -1 nogil:
@@ -46,43 +44,3 @@ cdef inline Py_ssize_t read(ExtendedRows rows, Py_ssize_t variable, double* buff
 
 cdef inline Py_ssize_t bias_of(ExtendedRows rows, Py_ssize_t variable) noexcept nogil:
     return rows.n_features + rows.group[variable]
-
-
-cdef inline double score(ExtendedRows rows, Py_ssize_t variable, const double* point,
-                         double* buffer) noexcept nogil:
-    cdef const double* values
-    cdef const int32_t* features
-    cdef Py_ssize_t e, count = read(rows, variable, buffer, &values, &features)
-    # Two sums halve the chain of additions that each must wait for.
-    cdef double even = point[bias_of(rows, variable)], odd = 0
-    if features != NULL:
-        for e in range(1, count, 2):
-            even += values[e - 1] * point[features[e - 1]]
-            odd += values[e] * point[features[e]]
-        if count & 1:
-            even += values[count - 1] * point[features[count - 1]]
-    elif count > SHORT:
-        odd = leaves(True).dot(values, point, count)
-    else:
-        for e in range(1, count, 2):
-            even += values[e - 1] * point[e - 1]
-            odd += values[e] * point[e]
-        if count & 1:
-            even += values[count - 1] * point[count - 1]
-    return even + odd
-
-
-cdef inline void add(ExtendedRows rows, Py_ssize_t variable, double factor,
-                     double* vector) noexcept nogil:
-    cdef const double* values
-    cdef const int32_t* features
-    cdef Py_ssize_t e, count = read(rows, variable, &rows.buffer[0], &values, &features)
-    vector[bias_of(rows, variable)] += factor
-    if features != NULL:
-        for e in range(count):
-            vector[features[e]] += factor * values[e]
-    elif count > SHORT:
-        leaves(True).axpy(factor, values, vector, count)
-    else:
-        for e in range(count):
-            vector[e] += factor * values[e]

@@ -5,13 +5,16 @@ A point holds the weight vector and then a bias for each group. A variable's row
 """
 
 from libc.stdint cimport int32_t
-from libc.string cimport memcpy
+from libc.string cimport memcpy, memset
 
 import numpy as np
 
 from .jobs cimport Job
+from .simd cimport leaves
 
 cdef enum:
+    SHORT = 24  # dense rows no longer than this are not worth a call to a leaf
+    MOST_PARTS = 64
     SHARED_COST = 500_000  # below which a pass is not worth the GIL and the team
     PACKED_WIDTH = 128
     # Float32 input is not doubled beyond this size.
@@ -29,7 +32,7 @@ cdef class ExtendedRows:
         self.n_variables = self.group.shape[0]
         self.shift = self.n_variables > self.index.shape[0]
         self.row_cost = 15 + rows.mean_length * (2 if rows.sparse else 1)
-        self.buffer = np.empty(rows.table.longest + 1)
+        self.buffer, self.partial = np.empty(rows.table.longest + 1), np.empty((0, 1))
         cdef double needed = 8.0 * self.index.shape[0] * self.n_features
         if rows.table.narrow:
             n_bytes = min(n_bytes, <double>PACKED_FLOAT32_BYTES)
@@ -37,7 +40,7 @@ cdef class ExtendedRows:
             return
         self.packed = np.empty((self.index.shape[0], self.n_features))
         cdef Packing job = Packing()
-        job.cover(self, self.index.shape[0], 4 * self.row_cost)
+        job.cover(self, self.index.shape[0], 4 * self.row_cost, 1)
         team.run(job)
         self.is_packed, self.n_bytes = True, needed
 
@@ -52,36 +55,116 @@ cdef class ExtendedRows:
         """The sum of each variable's row times its `beta`."""
         result = np.zeros(self.size)
         cdef double[::1] vector = result
-        cdef Py_ssize_t v
-        with nogil:
-            for v in range(self.n_variables):
-                if beta[v] != 0:
-                    add(self, v, beta[v], &vector[0])
-                    spend(self, self.row_cost)
+        self.accumulate(NULL, self.n_variables, &beta[0], NULL, &vector[0])
         return result
 
     cdef int project(self, const Py_ssize_t* variables, Py_ssize_t count, const double* point,
                      double* out) except -1 nogil:
-        """out[i] = the score of variables[i], or of variable i if `variables` is NULL."""
+        """out[i] = the score of variables[i]. Here and below, NULL stands for 0, 1, 2..."""
         cdef Py_ssize_t i
-        if variables != NULL and count * self.row_cost < SHARED_COST:
+        cdef double cost = count * self.row_cost
+        if cost < SHARED_COST:
             for i in range(count):
-                out[i] = score(self, variables[i], point, &self.buffer[0])
-            return spend(self, count * self.row_cost)
+                out[i] = score(self, member(variables, i), point, &self.buffer[0])
+            return spend(self, cost)
         with gil:
             job = Scoring()
-            job.cover(self, count, self.row_cost)
+            job.cover(self, count, self.row_cost, 1)
             job.variables, job.point, job.out = variables, point, out
             self.team.run(job)
-        return spend(self, count * self.row_cost)
+        return spend(self, cost)
+
+    cdef int accumulate(self, const Py_ssize_t* variables, Py_ssize_t count, const double* factors,
+                        const double* point, double* vector) except -1 nogil:
+        """Add each of the variables' rows to `vector`, times its entry of `factors` and, if there
+        is a `point`, times its score there."""
+        cdef double cost = count * self.row_cost * (1 if point == NULL else 2)
+        # Each part has a sum of its own, so their number must not depend on the threads.
+        cdef Py_ssize_t part, n_parts = 1
+        while n_parts < MOST_PARTS and cost > n_parts * (SHARED_COST + 24.0 * self.size):
+            n_parts *= 2
+        if n_parts == 1:
+            add_run(self, variables, 0, count, factors, point, vector, &self.buffer[0])
+            return spend(self, cost)
+        with gil:
+            if self.partial.shape[0] < n_parts:
+                # The padding keeps two threads' sums off one cache line.
+                self.partial = np.empty((n_parts, self.size + 16))
+            job = Accumulating()
+            job.cover(self, count, cost / count, count // n_parts + 1)
+            job.variables, job.factors, job.point = variables, factors, point
+            n_parts = job.n_tasks
+            self.team.run(job)
+        for part in range(n_parts):
+            leaves(True).axpy(1, &self.partial[part, 0], vector, self.size)
+        return spend(self, cost)
+
+
+cdef inline Py_ssize_t member(const Py_ssize_t* variables, Py_ssize_t i) noexcept nogil:
+    return i if variables == NULL else variables[i]
+
+
+cdef inline double score(ExtendedRows rows, Py_ssize_t variable, const double* point,
+                         double* buffer) noexcept nogil:
+    cdef const double* values
+    cdef const int32_t* features
+    cdef Py_ssize_t e, count = read(rows, variable, buffer, &values, &features)
+    # Two sums halve the chain of additions that each must wait for.
+    cdef double even = point[bias_of(rows, variable)], odd = 0
+    if features != NULL:
+        for e in range(1, count, 2):
+            even += values[e - 1] * point[features[e - 1]]
+            odd += values[e] * point[features[e]]
+        if count & 1:
+            even += values[count - 1] * point[features[count - 1]]
+    elif count > SHORT:
+        odd = leaves(True).dot(values, point, count)
+    else:
+        for e in range(1, count, 2):
+            even += values[e - 1] * point[e - 1]
+            odd += values[e] * point[e]
+        if count & 1:
+            even += values[count - 1] * point[count - 1]
+    return even + odd
+
+
+cdef inline void add(ExtendedRows rows, Py_ssize_t variable, double factor, double* vector,
+                     double* buffer) noexcept nogil:
+    cdef const double* values
+    cdef const int32_t* features
+    cdef Py_ssize_t e, count = read(rows, variable, buffer, &values, &features)
+    vector[bias_of(rows, variable)] += factor
+    if features != NULL:
+        for e in range(count):
+            vector[features[e]] += factor * values[e]
+    elif count > SHORT:
+        leaves(True).axpy(factor, values, vector, count)
+    else:
+        for e in range(count):
+            vector[e] += factor * values[e]
+
+
+cdef void add_run(ExtendedRows rows, const Py_ssize_t* variables, Py_ssize_t start,
+                  Py_ssize_t stop, const double* factors, const double* point, double* vector,
+                  double* buffer) noexcept nogil:
+    cdef Py_ssize_t i, variable
+    for i in range(start, stop):
+        variable = member(variables, i)
+        if point != NULL:
+            add(rows, variable, factors[i] * score(rows, variable, point, buffer), vector, buffer)
+        elif factors[i] != 0:
+            add(rows, variable, factors[i], vector, buffer)
 
 
 cdef class Pass(Job):
     cdef ExtendedRows rows
+    cdef const Py_ssize_t* variables
+    cdef const double* point
 
-    cdef void cover(self, ExtendedRows rows, Py_ssize_t n_items, double item_cost) noexcept:
+    cdef void cover(self, ExtendedRows rows, Py_ssize_t n_items, double item_cost,
+                    Py_ssize_t multiple) noexcept:
         self.rows, self.scratch_bytes = rows, rows.buffer.shape[0] * sizeof(double)
-        self.divide(n_items, item_cost, 1)
+        self.divide(n_items, item_cost, multiple)
 
 
 cdef class Packing(Pass):
@@ -95,12 +178,19 @@ cdef class Packing(Pass):
 
 
 cdef class Scoring(Pass):
-    cdef const Py_ssize_t* variables
-    cdef const double* point
     cdef double* out
 
     cdef void run(self, Py_ssize_t start, Py_ssize_t stop, char* scratch) noexcept nogil:
         cdef Py_ssize_t i
         for i in range(start, stop):
-            self.out[i] = score(self.rows, i if self.variables == NULL else self.variables[i],
-                                self.point, <double*>scratch)
+            self.out[i] = score(self.rows, member(self.variables, i), self.point, <double*>scratch)
+
+
+cdef class Accumulating(Pass):
+    cdef const double* factors
+
+    cdef void run(self, Py_ssize_t start, Py_ssize_t stop, char* scratch) noexcept nogil:
+        cdef double* vector = &self.rows.partial[start // self.items_per_task, 0]
+        memset(vector, 0, self.rows.size * sizeof(double))
+        add_run(self.rows, self.variables, start, stop, self.factors, self.point, vector,
+                <double*>scratch)

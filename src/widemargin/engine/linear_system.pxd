@@ -11,6 +11,7 @@ cdef class NewtonSystem:
     cdef Py_ssize_t n_free, n_counted, n_updates
     cdef const Py_ssize_t* free
     cdef Py_ssize_t[::1] counted
+    cdef double[::1] rates
     cdef double[:, ::1] vectors, moments, batch
     cdef void* memory
     cdef Face face

@@ -14,7 +14,7 @@ from libc.string cimport memcpy, memset
 import numpy as np
 
 from .jobs cimport allocate, release
-from .linear_rows cimport add, bias_of, read, score, spend
+from .linear_rows cimport bias_of, read, spend
 from .newton cimport face_bytes, face_in, factor, factor_cost, solve_lower, solve_upper
 from .simd cimport leaves, wm_leaves
 
@@ -31,7 +31,7 @@ cdef class NewtonSystem:
                  double row_square, double n_bytes):
         self.rows, self.lift, self.weights, self.regularized = rows, lift, weights, regularized
         self.fits = 2.0 * face_bytes(rows.size + BATCH) <= n_bytes
-        self.vectors = np.empty((3, rows.size))
+        self.vectors, self.rates = np.empty((3, rows.size)), np.empty(rows.n_variables)
         self.ridge, self.row_square = 1e-14, row_square
 
     def __dealloc__(self):
@@ -87,6 +87,8 @@ cdef Py_ssize_t iterate(NewtonSystem system, const double* residual, Py_ssize_t 
     cdef double* direction = &system.vectors[2, 0]
     cdef Py_ssize_t i, used, size = system.rows.size
     cdef double norm, previous, goal, length
+    for i in range(system.n_free):
+        system.rates[i] = system.sigma * system.weights[system.free[i]]
     memset(step, 0, size * sizeof(double))
     memcpy(left, residual, size * sizeof(double))
     precondition(system, left, direction)
@@ -109,17 +111,12 @@ cdef Py_ssize_t iterate(NewtonSystem system, const double* residual, Py_ssize_t 
 
 
 cdef int multiply(NewtonSystem system, const double* vector, double* out) except -1 nogil:
-    cdef Py_ssize_t i, variable
+    cdef Py_ssize_t i
     memset(out, 0, system.rows.size * sizeof(double))
     system.add_penalty(vector, 1, out)
     for i in range(system.rows.n_features, system.rows.size):
         out[i] += bias_curvature(system) * vector[i]
-    for i in range(system.n_free):
-        variable = system.free[i]
-        add(system.rows, variable, system.sigma * system.weights[variable]
-            * score(system.rows, variable, vector, &system.rows.buffer[0]), out)
-        spend(system.rows, 2 * system.rows.row_cost)
-    return 0
+    return system.rows.accumulate(system.free, system.n_free, &system.rates[0], vector, out)
 
 
 cdef void precondition(NewtonSystem system, const double* vector, double* out) noexcept nogil:

@@ -1,0 +1,10 @@
+from .csr import Array
+from .linear_rows import ExtendedRows
+
+class Watch:
+    gradient: Array
+    chosen: Array
+    violation: float
+    chosen_violation: float
+    def __init__(self, rows: ExtendedRows, variables: Array, stretch: Array) -> None: ...
+    def update(self, point: Array) -> None: ...
