@@ -20,10 +20,12 @@ from .linear_watch import Watch
 from .problem import Problem
 from .rows import Rows
 from .team import Team
+from .tiles import value_cost
 
 _NARROWING = 4.0
 _AIM = 0.1  # of the tolerance: the last steps are cheap, and leave the solver nothing to do
 _LOOSE_SHARE = 0.3  # of a step's gain, that Newton's method may leave, except in the last step
+_BLOCK_SIZE = 5000  # about the most variables that the solver takes at once
 _MOST_STEPS, _MOST_FAILURES = 60, 3
 
 
@@ -41,6 +43,7 @@ class ProximalPath:
         # The scores of unusually long rows move further, so their bands are wider.
         usual = max(np.partition(squares, len(beta) // 2)[len(beta) // 2], self.square / 16)
         stretch = np.sqrt(np.maximum(squares / usual, 1))
+        self.value_cost = value_cost(rows, True)
         self.bound = float((hi - lo).mean())
         weights = np.maximum((hi - lo) / (self.bound * stretch), 1e-100)
         self.system = NewtonSystem(
@@ -57,8 +60,10 @@ class ProximalPath:
     def follow(self, band: float) -> None:
         """Start with this band, and leave the point that is reached as the problem's start."""
         watch, goal, failures = self.watch, 0.0, 0
+        if self.system.wide:  # H starts well conditioned, whatever C is
+            band = max(band, self.bound * self.square)
         for _ in range(_MOST_STEPS):
-            before = watch.violation
+            before, spent = watch.violation, self.rows.cost
             last = before < _NARROWING * goal
             done = self._take(band, goal, last)
             watch.update(self.point)
@@ -69,12 +74,20 @@ class ProximalPath:
             failures += not done
             if (last and watch.violation <= goal) or failures == _MOST_FAILURES:
                 break
+            if self.system.wide and self._blocks_are_cheaper(self.rows.cost - spent):
+                break
             # A narrower band is harder on conjugate gradients, so they keep one while it serves.
             serves = not self.system.factored and watch.violation < 0.6 * before < math.inf
             overlooked = watch.violation > 1.5 * max(band, watch.chosen_violation)
             if done and not (serves or overlooked):
                 band /= _NARROWING
         self.problem.start_from(self.variables[1])
+
+    def _blocks_are_cheaper(self, step_cost: float) -> bool:
+        """Whether the solver's few kernel blocks would cost less than the many steps to come,
+        which get dearer for conjugate gradients as the band narrows."""
+        count = len(self.watch.chosen)
+        return count <= _BLOCK_SIZE and 10 * step_cost > (count + 500) ** 2 * self.value_cost
 
     def _take(self, band: float, goal: float, last: bool) -> bool:
         """A step. After the last, the variables must give the point's scores to within `goal`."""

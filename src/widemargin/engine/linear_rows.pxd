@@ -6,7 +6,7 @@ from .rows cimport Rows
 
 cdef class ExtendedRows:
     cdef readonly Py_ssize_t n_features, size, n_variables
-    cdef readonly double n_bytes
+    cdef readonly double n_bytes, cost
     cdef Rows rows
     cdef const Py_ssize_t[::1] index
     cdef const uint8_t[::1] group
@@ -16,7 +16,7 @@ cdef class ExtendedRows:
     cdef int shift
     cdef object team
     cdef Stop stop
-    cdef double row_cost, unpolled
+    cdef double row_cost, polled
 
     cdef int project(self, const Py_ssize_t* variables, Py_ssize_t count, const double* point,
                      double* out) except -1 nogil
@@ -26,9 +26,9 @@ cdef class ExtendedRows:
 
 cdef inline int spend(ExtendedRows rows, double cost) except -1 nogil:
     """Count work, and poll for Ctrl-C when enough has been done."""
-    rows.unpolled += cost
-    if rows.unpolled > POLL_COST:
-        rows.unpolled = 0
+    rows.cost += cost
+    if rows.cost > rows.polled + POLL_COST:
+        rows.polled = rows.cost
         rows.stop.poll()
     return 0
 

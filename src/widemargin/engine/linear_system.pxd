@@ -6,7 +6,7 @@ cdef class NewtonSystem:
     cdef ExtendedRows rows
     cdef const double[::1] lift, weights
     cdef bint regularized, fits, stale
-    cdef readonly bint factored
+    cdef readonly bint factored, wide
     cdef double sigma, debt, ridge, row_square
     cdef Py_ssize_t n_free, n_counted, n_updates
     cdef const Py_ssize_t* free

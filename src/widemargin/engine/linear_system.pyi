@@ -3,6 +3,13 @@ from .linear_rows import ExtendedRows
 
 class NewtonSystem:
     factored: bool
+    wide: bool
     def __init__(
-        self, rows: ExtendedRows, lift: Array, weights: Array, regularized: bool, row_square: float, n_bytes: float
+        self,
+        rows: ExtendedRows,
+        lift: Array,
+        weights: Array,
+        regularized: bool,
+        row_square: float,
+        n_bytes: float,
     ) -> None: ...

@@ -25,12 +25,17 @@ cdef enum:
 
 
 cdef class NewtonSystem:
-    """Holds at most `n_bytes` in matrices."""
+    """Holds at most `n_bytes` in matrices. It is `wide` if a factor is unlikely to pay.
+
+    `row_square` is a typical row's squared length.
+    """
 
     def __init__(self, ExtendedRows rows not None, lift, weights, bint regularized,
                  double row_square, double n_bytes):
         self.rows, self.lift, self.weights, self.regularized = rows, lift, weights, regularized
         self.fits = 2.0 * face_bytes(rows.size + BATCH) <= n_bytes
+        cdef double product_cost = 2 * rows.row_cost * rows.n_variables
+        self.wide = not self.fits or factor_cost(rows.size) > MOST_PRODUCTS * product_cost
         self.vectors, self.rates = np.empty((3, rows.size)), np.empty(rows.n_variables)
         self.ridge, self.row_square = 1e-14, row_square
 
