@@ -5,11 +5,11 @@ from fractions import Fraction
 
 import numpy as np
 import pytest
-from oracle import kkt_violation
 from scipy import sparse
 from sklearn.datasets import load_breast_cancer
 
 import widemargin as wm
+from oracle import kkt_violation
 from widemargin.engine.jobs import Stopped
 from widemargin.engine.linear import LinearGram
 from widemargin.engine.linear_newton import ProximalStep

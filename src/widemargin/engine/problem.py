@@ -35,6 +35,8 @@ class Problem:
     multiplier up to group 1's. A margin below this value has vanished."""
     sums: Array | None = None
     """K @ beta for each row at the start, above a bound on its error, if they are known."""
+    aim: float = 0.8
+    """The share of the tolerance to solve to. The rest leaves room for rounding."""
 
     def tolerance(self, top: Sequence[float], bottom: Sequence[float]) -> float:
         """The gap that counts as solved, given each group's extreme gradients."""

@@ -37,7 +37,6 @@ _SEEDED_ROWS, _SAMPLE_STEP = 4000, 3
 _BLOCK_SHARE, _SAMPLE_SHARE, _SHRUNK_SHARE = T("BLOCK", 0.2), 0.1, T("SHRUNK", 0.03)
 _KEPT_PER_VIOLATOR, _SHRINK_BELOW = T("KEEP", 2.5), T("BELOW", 0.6)
 _DEAR = T("DEARS", 6)
-_AIM = 0.8  # of the tolerance, leaving room for rounding
 _BOUND_OVER_ERROR = 256  # real float32 errors are further than this below their bound
 _NOTHING = np.empty(0, np.intp)
 
@@ -82,7 +81,7 @@ class Solver:
         everything = self.all
         if self.problem.sums is None and everything.n_support:
             self._recompute(slice(None), self.precise)
-        best, futile, aim = math.inf, 0, _AIM
+        best, futile, aim = math.inf, 0, self.problem.aim
         while True:
             self._descend(everything, 0.0, aim)
             extremes, violation = self._certain()
