@@ -44,7 +44,7 @@ class LinearGram(FeatureGram):
     def approach(self, problem: Problem, n_bytes: float, team: Team) -> None:
         if problem.regularized:
             # This form is usually judged by its primal objective, which every violation adds to.
-            problem.aim = 0.1
+            problem.aim = 0.02
         # With few rows to a feature, blocks of the kernel are the smaller matrices.
         enough = min(_ROWS_PER_FEATURE * self.rows.n_features, _MANY_ROWS)
         if len(problem.rows) <= max(_FEW_ROWS, enough):

@@ -154,6 +154,7 @@ cdef int refactor(NewtonSystem system, bint afresh) except -1 nogil:
                 leaves(True).axpy(system.lift[i], &system.lift[i], line + i, width - i)
                 line[width] -= system.lift[i]
             line[i] *= 1 + system.ridge
+            spend(system.rows, size)
         system.factored = factor(face, 0, face.hessian + size * face.stride, system.rows.stop)
         spend(system.rows, factor_cost(size))
         if not system.factored:
