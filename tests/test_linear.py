@@ -132,8 +132,8 @@ def test_watch_finds_the_violation_and_chooses_every_violator():
     beta[:], wrong = np.where(gradient > 0, hi, lo), np.arange(0, len(p), 53)
     beta[wrong] = 0
     watch = Watch(ExtendedRows(gram.rows, problem, 0, Team()), problem.variables, np.ones(len(p)))
-    watch.update(point)
-    watch.update(point)
+    watch.update(point, False)
+    watch.update(point, False)
     np.testing.assert_allclose(watch.gradient, gradient, atol=1e-13)
     assert watch.violation == pytest.approx(np.abs(gradient[wrong]).max())
     assert set(wrong) <= set(watch.chosen)

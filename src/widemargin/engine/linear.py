@@ -49,9 +49,7 @@ class LinearGram(FeatureGram):
         enough = min(_ROWS_PER_FEATURE * self.rows.n_features, _MANY_ROWS)
         if len(problem.rows) <= max(_FEW_ROWS, enough):
             return
-        p, beta, lo, hi = problem.variables
-        if (hi - lo).max() > 1e100:  # a hard margin has no hinge to round off
-            return
+        p, beta, _, _ = problem.variables
         band = float(np.ptp(p))
         if beta.any():
             start = self._survey(problem, team)
@@ -59,7 +57,7 @@ class LinearGram(FeatureGram):
                 return
             band = band or start.gap
         if band:
-            ProximalPath(self.rows, self.lift, problem, n_bytes, team).follow(band)
+            ProximalPath(self.rows, self.lift, problem, band, n_bytes, team).follow()
 
     def _weights(self, rows: Array, coef: Array, team: Team) -> Array:
         """The weight vector. A class's rows come together, and one running sum over them would

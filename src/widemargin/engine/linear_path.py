@@ -25,15 +25,16 @@ from .tiles import value_cost
 _NARROWING = 4.0
 _AIM = 0.1  # of the tolerance: the last steps are cheap, and leave the solver nothing to do
 _LOOSE_SHARE = 0.3  # of a step's gain, that Newton's method may leave, except in the last step
+_RUNAWAY = 30.0  # times the violation before, that makes a step worth taking back
 _BLOCK_SIZE = 5000  # about the most variables that the solver takes at once
 _MOST_STEPS, _MOST_FAILURES = 60, 3
 
 
 class ProximalPath:
-    """`lift` is what the kernel adds to each of `rows`. The bounds must be finite."""
+    """`lift` is what the kernel adds to each of `rows`. `band` is the first step's."""
 
     def __init__(
-        self, rows: Rows, lift: Array, problem: Problem, n_bytes: float, team: Team
+        self, rows: Rows, lift: Array, problem: Problem, band: float, n_bytes: float, team: Team
     ) -> None:
         self.problem, self.variables = problem, problem.variables.copy()
         _, beta, lo, hi = self.variables
@@ -44,31 +45,42 @@ class ProximalPath:
         usual = max(np.partition(squares, len(beta) // 2)[len(beta) // 2], self.square / 16)
         stretch = np.sqrt(np.maximum(squares / usual, 1))
         self.value_cost = value_cost(rows, True)
+        # A hard margin needs a hinge too. Variables that get this far are beyond float64's reach.
+        far = max(1e13 * band / self.square, float(np.abs(beta).max()))
+        np.clip(self.variables[2:], -far, far, out=self.variables[2:])
         self.bound = float((hi - lo).mean())
         weights = np.maximum((hi - lo) / (self.bound * stretch), 1e-100)
         self.system = NewtonSystem(
             self.rows, lift, weights, problem.regularized, self.square, n_bytes - self.rows.n_bytes
         )
+        # Conjugate gradients need a well-conditioned start, whatever C is.
+        self.first_band = max(band, self.bound * self.square) if self.system.wide else band
         self.point, residual = np.zeros(self.rows.size), self.rows.combine(beta)
         if not problem.regularized:
             # The sums are as they must be, and each multiplier is its bias less lift . weights.
             residual[: rows.n_features] += lift * beta.sum()
             residual[rows.n_features :] = 0
         self.step = ProximalStep(self.system, self.variables, self.point, residual)
+        self.state = beta, self.point, residual
         self.watch = Watch(self.rows, self.variables, stretch)
 
-    def follow(self, band: float) -> None:
-        """Start with this band, and leave the point that is reached as the problem's start."""
-        watch, goal, failures = self.watch, 0.0, 0
-        if self.system.wide:  # H starts well conditioned, whatever C is
-            band = max(band, self.bound * self.square)
+    def follow(self) -> None:
+        """Leave the variables that are reached as the problem's start."""
+        watch, band, goal, failures = self.watch, self.first_band, 0.0, 0
         for _ in range(_MOST_STEPS):
             before, spent = watch.violation, self.rows.cost
             last = before < _NARROWING * goal
+            saved = [array.copy() for array in self.state]
             done = self._take(band, goal, last)
-            watch.update(self.point)
+            watch.update(self.point, False)
             if watch.violation == math.inf:
                 return
+            if watch.violation > _RUNAWAY * max(band, before, watch.chosen_violation):
+                # Only held variables stood in the way of some weight. Go back, and take them in.
+                for array, copy in zip(self.state, saved, strict=True):
+                    array[:] = copy
+                watch.update(self.point, True)
+                continue
             biases = self.point[self.rows.n_features :].tolist()
             goal = _AIM * self.problem.tolerance(biases, biases)
             failures += not done

@@ -9,7 +9,7 @@ from .linear_rows cimport ExtendedRows
 
 cdef enum:
     SAMPLE_RANK = 32
-    LEAST_PER_WEIGHT = 64
+    LEAST_PER_WEIGHT = 128
 
 
 cdef class Watch:
@@ -34,13 +34,14 @@ cdef class Watch:
         self.places = self.chosen = np.arange(rows.n_variables)
         self.pull, self.change, self.reach, self.sample = np.empty((4, rows.n_variables))
 
-    def update(self, const double[::1] point):
+    def update(self, const double[::1] point, bint setback):
+        """After a `setback`, or a rise in the violation, no variable's reach gets shorter."""
         cdef double before = self.violation
         with nogil:
             self.rows.project(NULL, self.rows.n_variables, &point[0], &self.change[0])
             self.measure()
             if isfinite(self.violation):
-                self.choose(self.violation > before)
+                self.choose(setback or self.violation > before)
         self.chosen = np.asarray(self.places)[:self.n_chosen]
 
     cdef void measure(self) noexcept nogil:
