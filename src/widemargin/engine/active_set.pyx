@@ -99,6 +99,10 @@ cdef class ActiveSet:
             bottom[g] = min(bottom[g], self.fall[v] - score - error)
         return [(top[g], bottom[g]) for g in range(self.n_groups)]
 
+    cpdef double boundedness(self):
+        """From 0, where every support vector is free, to 1, where all are on a bound."""
+        return max(0, 1 - self.n_free / (self.n_support + 1.0)) ** 2
+
     def objective(self):
         cdef Py_ssize_t v
         cdef double total = 0 if isnan(self.level) else -self.level * self.level / 2
@@ -152,7 +156,7 @@ cdef class ActiveSet:
         half that number of the free variables in `previous`.
 
         The very worst violators crowd together, and once a few have moved the rest need not. So
-        they are drawn by chance, in proportion to their violation. Where most support vectors
+        most are drawn by chance, in proportion to their violation. Where most support vectors
         end on a bound they get there in opposed pairs, so near violators are drawn as well.
         """
         result = np.empty(size, np.intp)
@@ -161,9 +165,8 @@ cdef class ActiveSet:
         keys_array = np.empty(self.n_variables + 1)
         cdef double[::1] keys = keys_array, ends
         cdef uint8_t[::1] taken = np.zeros(self.n_variables, np.uint8)
-        cdef Py_ssize_t i, v, end, g, count, quota, ties, n_chosen = 0, n_kept = 0
-        cdef double bounded = max(0, 1 - self.n_free / (self.n_support + 1.0))
-        cdef double cut, sign, extreme, key, reach = 0.1 * self.gap * bounded * bounded
+        cdef Py_ssize_t i, v, end, g, count, quota, ties, sure, n_chosen = 0, n_kept = 0
+        cdef double cut, sign, extreme, key, reach = 0.1 * self.gap * self.boundedness()
         for i in range(previous.shape[0]):
             if self.is_free(previous[i]) and n_kept < size // 2:
                 taken[previous[i]] = 2
@@ -172,17 +175,18 @@ cdef class ActiveSet:
             g, count = end // 2, 0
             ends, sign = (self.fall, -1) if end % 2 else (self.rise, 1)
             cut = -self.top[g] if end % 2 else self.bottom[g]
-            extreme = -self.bottom[g] if end % 2 else self.top[g]
             for v in range(self.n_variables):
                 key = sign * (ends[v] - self.score[v >> self.shift])
                 candidates[count], keys[count] = v, key
                 count += (key > cut) & (self.group[v] == g) & (taken[v] == 0)
             ties = quota = (size - n_kept - n_chosen) // (2 * self.n_groups - end)
             if count > quota:
+                sure = count - 1 - quota // 16
+                extreme = np.partition(keys_array[:count], sure)[sure]
                 for i in range(count):
                     seed = seed * 6364136223846793005ULL + 1442695040888963407ULL
                     key = keys[i] - sign * self.levels[g] + reach
-                    keys[i] = INFINITY if keys[i] == extreme else key / (1 + <int>(seed >> 54))
+                    keys[i] = INFINITY if keys[i] >= extreme else key / (1 + <int>(seed >> 54))
                     keys[i] = max(keys[i], 0) + min(key, 0)
                 cut = np.partition(keys_array[:count], count - quota)[count - quota]
                 for i in range(count):

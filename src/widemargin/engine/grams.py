@@ -99,6 +99,10 @@ class FeatureGram(Gram):
             return rounding.typical > 1e-9 and rounding.largest < 1e15
         return 1e-3 < rounding.typical < REMOTE_SIZE[False] / 8 and rounding.largest < 1e30
 
+    @cached_property
+    def _term_counts(self) -> Array:
+        return self.rows.lengths
+
     def rounding(self, precise: bool) -> Rounding:
         if precise not in self._roundings:
             self._roundings[precise] = Rounding(self.rows, precise)
@@ -129,6 +133,10 @@ class FeatureGram(Gram):
     def add_sums(
         self, rows: Array, weighted: Array, targets: Array, precise: bool, out: Array, team: Team
     ) -> None:
+        if self.rows.sparse and len(targets) > 1000:
+            # Among rows of one length, the CPU foresees where each ends.
+            order = self._term_counts[rows].argsort(kind="stable")
+            rows, weighted = rows[order], weighted[:, order]
         n_sums = 2 if self.rounding(precise).relative else 1
         for part in slabs(self.rows, len(rows)):
             pack = Pack(self.rows, rows[part], precise)

@@ -35,7 +35,7 @@ _SIZE_PER_FREE = T("QFREE", 1.5)
 _SEEDED_ROWS, _SAMPLE_STEP = 4000, 3
 # The share of the gap that is left by solving a working set, a sample and a shrunk problem.
 _BLOCK_SHARE, _SAMPLE_SHARE, _SHRUNK_SHARE = T("BLOCK", 0.2), 0.1, T("SHRUNK", 0.03)
-_KEPT_PER_VIOLATOR, _SHRINK_BELOW = T("KEEP", 2.5), T("BELOW", 0.6)
+_SHRINK_BELOW = 0.6  # of the rows
 _DEAR = T("DEARS", 6)
 _BOUND_OVER_ERROR = 256  # real float32 errors are further than this below their bound
 _NOTHING = np.empty(0, np.intp)
@@ -272,7 +272,8 @@ class Solver:
 def _live_rows(active: ActiveSet) -> Array | None:
     """The places of the violating rows and of those nearest to it, if they are few enough."""
     slacks = active.slacks()
-    count = int(_KEPT_PER_VIOLATOR * np.count_nonzero(slacks <= 0)) + 200
+    # Free variables move far, and upset more of the rows around them than bounded ones do.
+    count = int((3 - 1.6 * active.boundedness()) * np.count_nonzero(slacks <= 0)) + 200
     if count > _SHRINK_BELOW * active.n_rows:
         return None
     live = np.flatnonzero(slacks <= np.partition(slacks, count)[count])
