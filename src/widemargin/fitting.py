@@ -12,10 +12,11 @@ import numpy as np
 
 from .engine.cache import CachedGram
 from .engine.csr import Array, Csr
-from .engine.grams import CalledGram, FeatureGram, Gram, SharedGram, StoredGram
+from .engine.grams import DEAR_VALUE, CalledGram, FeatureGram, Gram, SharedGram, StoredGram
 from .engine.linear import LinearGram
 from .engine.problem import Solution
-from .engine.solver import WHOLE_SIZE, Budget, Solver
+from .engine.rounds import WHOLE_SIZE, Budget
+from .engine.solver import Solver
 from .engine.team import Result, Team
 from .formulations import Formulation, Machine, require_feasible_nu
 from .geometry import Geometry, call_kernel
@@ -30,8 +31,6 @@ from .voting import class_pairs
 if TYPE_CHECKING:
     from .checkpoint import Checkpoint
 
-# Above this many cycles a value, reading a stored one is well worth the memory.
-_DEAR = 6
 _POLISHED_ROWS = 256
 # A smaller problem is mostly Python, so threads would only pass the GIL to and fro.
 _THREADED_ROWS = 300
@@ -197,7 +196,7 @@ class Fitter:
 
     def _caches(self, n_rows: int) -> bool:
         gram = self.gram
-        return gram.value_cost > _DEAR and n_rows > WHOLE_SIZE and gram.allows_float32
+        return gram.value_cost > DEAR_VALUE and n_rows > WHOLE_SIZE and gram.allows_float32
 
     def _built_in(self, geometry: Geometry, team: Team) -> Gram:
         settings, linear = self.settings, self.kernel.name == "linear"
@@ -207,7 +206,12 @@ class Fitter:
             self.spread = self._space.spread(gram)
         small = self._largest_problem <= 2 * WHOLE_SIZE
         n_bytes = 8 * len(self.data) ** 2
-        if not linear and small and gram.value_cost > _DEAR / 2 and n_bytes < 0.75 * self.memory:
+        if (
+            not linear
+            and small
+            and gram.value_cost > DEAR_VALUE / 2
+            and n_bytes < 0.75 * self.memory
+        ):
             shared = SharedGram(gram, team)
             self.memory -= n_bytes
             self.shared_values = shared.computed

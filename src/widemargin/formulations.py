@@ -178,6 +178,6 @@ def _reason(solution: Solution, settings: Settings) -> str:
         )
     knob = "raise nu" if settings.nu is not None and settings.task == "classify" else "lower C"
     return (
-        f"float64 cannot resolve this problem to tol={settings.tol:g}: rounding in its kernel sums "
-        f"is as large as the violation that is left. Standardize the features, {knob}, or raise tol."
+        f"float64 cannot resolve this problem to tol={settings.tol:g}: it is so ill-conditioned "
+        f"that rounding has halted the solver. Standardize the features, {knob}, or raise tol."
     )

@@ -44,9 +44,9 @@ class Geometry:
             return column_moments(Table(self.matrix), self.order, weights, self.columns[0], team)
 
     def frame(self, kernel: Kernel, scaling: Scaling | None, floating: bool = False) -> Frame:
-        moments = () if scaling is None else (scaling.mean, scaling.deviation)
+        mean, deviation = (0.0, 1.0) if scaling is None else (scaling.mean, scaling.deviation)
         parameters = kernel.name, kernel.gamma, kernel.degree, kernel.coef0
-        return Frame(self.columns, *parameters, *moments, floating=floating)
+        return Frame(self.columns, *parameters, mean, deviation, floating)
 
     def rows(self, frame: Frame, team: Team) -> Rows:
         rows = frame.rows(self.matrix, self.order, team)

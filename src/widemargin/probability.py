@@ -16,7 +16,8 @@ import numpy as np
 from .calibration import Calibration, fit_sigmoid
 from .engine.csr import Array
 from .engine.grams import StoredGram
-from .engine.solver import WHOLE_SIZE, Solver
+from .engine.rounds import WHOLE_SIZE
+from .engine.solver import Solver
 from .engine.team import Team
 from .fitting import Desk, Fitter
 from .formulations import Formulation, Machine

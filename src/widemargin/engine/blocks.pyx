@@ -48,7 +48,8 @@ cdef class Block:
     def values(self):
         cdef unsigned char[::1] memory = self.owner
         start = self.memory - <char*>&memory[0] + self.stride * item_size(self.precise)
-        return np.ndarray((self.size, self.stride), "f8" if self.precise else "f4", self.owner, start)
+        dtype = np.float64 if self.precise else np.float32
+        return np.ndarray((self.size, self.stride), dtype, self.owner, start)
 
     def seal(self):
         cdef Py_ssize_t row
@@ -122,4 +123,5 @@ cdef void transpose(LazyBlock block, floating* panels, double* buffer) noexcept:
             block.diagonal[i] = 1
         else:
             argument = leaves(True).dot(values, values, count) + 2 * rows.offset[row]
-            block.diagonal[i] = tanh(argument) if rows.form == SIGMOID else pow(argument, rows.degree)
+            block.diagonal[i] = (
+                tanh(argument) if rows.form == SIGMOID else pow(argument, rows.degree))

@@ -6,7 +6,7 @@ import numpy as np
 
 from .csr import Array
 from .grams import FeatureGram, Gram, aligned_matrix, store
-from .stored import Adding, Gathering
+from .stored import Combining, Gathering
 from .team import Team
 
 
@@ -51,9 +51,10 @@ class CachedGram(Gram):
 
         slots = self.slots[columns]
         kept, missing = slots >= 0, slots < 0
-        out = np.zeros((2, len(targets)))
+        out = np.zeros((2, len(self.rows)))
         weighted = self.source.rounding(False).weigh(rows, coef)
-        team.run(Adding(self.matrix, slots[kept], weighted[:, kept], self.columns[targets], out))
+        team.run(Combining(self.matrix, slots[kept], weighted[:, kept], out))
+        out = out.take(self.columns[targets], axis=1)
         self.source.add_sums(rows[missing], weighted[:, missing], targets, False, out, team)
         computed = len(new) * len(self.rows) + int(missing.sum()) * len(targets)
         return self.source.rounding(False).bound(out, weighted, targets), computed

@@ -32,7 +32,7 @@ def survey_columns(matrix: Matrix, order: Array) -> tuple[Array, float]:
         counts = np.bincount(sample.indices, minlength=len(centre))
         common = counts * 2 >= len(sample)
         columns, kept = np.flatnonzero(common), common[sample.indices]
-        others = len(kept) - np.count_nonzero(kept)
+        others = len(kept) - int(np.count_nonzero(kept))
         dense = np.zeros((len(sample), len(columns)))
         places = np.searchsorted(columns, sample.indices[kept])
         dense[sample.entry_rows()[kept], places] = sample.data[kept]

@@ -18,6 +18,8 @@ from .stored import Adding, Gathering
 from .team import Team
 from .tiles import REMOTE_SIZE, Pack, Storing, Summing, Terms, value_cost
 
+DEAR_VALUE = 6
+"""Above this many cycles a value, reading a stored one is well worth the memory."""
 _PACK_ENTRIES = 2**19
 _CALLED_VALUES = 2**21
 _SUM_AND_MAGNITUDE = np.array([[0, 1]], np.intp)

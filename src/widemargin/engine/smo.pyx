@@ -89,15 +89,19 @@ cdef class WorkingSet:
 
     def optimise(self, double target, Py_ssize_t max_steps, double max_cost, double relax,
                  double spare_bytes, Stop stop not None):
-        """Step until the gap is at most `target`, or a limit is reached. Returns beta."""
+        """Step until the gap is at most `target`, or a limit is reached.
+
+        Returns beta, which later calls update, and whether the gap is that narrow.
+        """
+        cdef bint reached
         with nogil:
             if self.precise:
-                iterate(self, <double*>self.diagonal, target / self.unit, max_steps, max_cost,
-                        relax, spare_bytes, stop)
+                reached = iterate(self, <double*>self.diagonal, target / self.unit, max_steps,
+                                  max_cost, relax, spare_bytes, stop)
             else:
-                iterate(self, <float*>self.diagonal, target / self.unit, max_steps, max_cost,
-                        relax, spare_bytes, stop)
-        return self.arrays[1]
+                reached = iterate(self, <float*>self.diagonal, target / self.unit, max_steps,
+                                  max_cost, relax, spare_bytes, stop)
+        return self.arrays[1], reached
 
 
 cdef void load(WorkingSet work, floating* diagonal) noexcept nogil:
@@ -238,7 +242,8 @@ cdef int iterate(WorkingSet work, const floating* diagonal, double target, Py_ss
         step = min(step, rising, falling)
         rising = work.hi[i] if step == rising else min(work.beta[i] + step, work.hi[i])
         falling = work.lo[j] if step == falling else max(work.beta[j] - step, work.lo[j])
-        if rising == work.beta[i] and falling == work.beta[j]:
+        if ((rising == work.beta[i] and falling != work.lo[j])
+                or (falling == work.beta[j] and rising != work.hi[i])):
             break
         move(work, group, i, rising, <floating>top)
         move(work, group, j, falling, (<floating*>group.fall)[j])
@@ -246,7 +251,7 @@ cdef int iterate(WorkingSet work, const floating* diagonal, double target, Py_ss
         trend.gain += step * (gap - curvature * step / 2)
         work.cost += step_cost
         work.steps += 1
-    return 0
+    return group.found.top - group.found.bottom <= target
 
 
 cdef double newton_step(WorkingSet work, const floating* row, Stop stop) except -1 nogil:

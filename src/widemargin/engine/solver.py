@@ -8,49 +8,24 @@ solver goes on until no row can be violating.
 from __future__ import annotations
 
 import math
-import os
 from collections.abc import Callable
-from dataclasses import dataclass
 
 import numpy as np
 
 from .active_set import ActiveSet
-from .blocks import Block, LazyBlock, block_bytes
 from .csr import Array
-from .grams import Gram
+from .grams import DEAR_VALUE, Gram
 from .problem import Extremes, Outcome, Problem, Solution
-from .smo import WorkingSet
+from .rounds import Budget, Rounds
 from .team import Team
 
-
-def T(name, default):
-    return float(os.environ.get("WM_" + name, default))
-
-
-WHOLE_SIZE = int(T("WHOLE", 400))
-"""A problem with no more variables than this is one working set, in float64."""
-_LAZY_SIZE = T("LAZY", 2500)  # so is one of this many, if kernel lines come on demand
-_LEAST_SIZE, _MOST_SIZE = T("QMIN", 512), T("QMAX", 4096)  # of a working set
-_SIZE_PER_FREE = T("QFREE", 1.5)
 _SEEDED_ROWS, _SAMPLE_STEP = 4000, 3
 # The share of the gap that is left by solving a working set, a sample and a shrunk problem.
-_BLOCK_SHARE, _SAMPLE_SHARE, _SHRUNK_SHARE = T("BLOCK", 0.2), 0.1, T("SHRUNK", 0.03)
+_BLOCK_SHARE, _SAMPLE_SHARE, _SHRUNK_SHARE = 0.15, 0.1, 0.03
 _SHRINK_BELOW = 0.6  # of the rows
-_DEAR = T("DEARS", 6)
 _BOUND_OVER_ERROR = 256  # real float32 errors are further than this below their bound
+_IDLE_ROUNDS = 8  # that may fall short of their target without narrowing the gap
 _NOTHING = np.empty(0, np.intp)
-
-
-@dataclass(frozen=True)
-class Budget:
-    """What one solve may use."""
-
-    n_bytes: float
-    max_steps: int = 2**62
-    max_rounds: int = 2**62
-    relax: float = 1.0
-    polish: bool = False
-    """Go on well past `tol` while that is cheap."""
 
 
 class Solver:
@@ -66,16 +41,25 @@ class Solver:
     ) -> None:
         self.problem, self.gram, self.budget, self.team = problem, gram, budget, team
         self.watch = watch
-        self.steps = self.rounds = self.kernel_values = 0
         self.gap = math.inf
         variables = problem.variables.copy()
-        self.whole = variables.shape[1] <= WHOLE_SIZE
-        self.precise = self.whole or not gram.allows_float32 or np.abs(variables[:2]).max() > 1e9
         level = float(variables[1].sum()) if problem.regularized else math.nan
         sums = np.zeros((2, len(problem.rows))) if problem.sums is None else problem.sums.copy()
         self.all = ActiveSet(problem.rows, variables, sums, problem.groups, problem.n_groups, level)
+        self.rounds = Rounds(gram, budget, team, self.all)
+        self.precise = (
+            self.rounds.is_whole
+            or not gram.allows_float32
+            or np.abs(variables[:2]).max() > 1e9
+            # Where nothing can rise, no row is ever in doubt, but the bias still needs float64.
+            or (variables[1] == variables[3]).all()
+        )
+        self._summed_values = 0
         self._shrunk: list[tuple[ActiveSet, Array]] = []
-        self._memory = np.empty(0, np.uint8)
+
+    @property
+    def kernel_values(self) -> int:
+        return self._summed_values + self.rounds.kernel_values
 
     def solve(self) -> Solution:
         everything = self.all
@@ -109,8 +93,8 @@ class Solver:
             violation,
             everything.objective(),
             outcome,
-            self.steps,
-            self.rounds,
+            self.rounds.steps,
+            self.rounds.count,
             self.kernel_values,
         )
 
@@ -124,11 +108,11 @@ class Solver:
 
     def _descend(self, active: ActiveSet, target: float, aim: float) -> bool:
         """Narrow the gap to `target`, or to the tolerance. False if it had to stop before."""
-        previous, going = _NOTHING, True
+        previous, going, least, idle = _NOTHING, True, math.inf, 0
         unseeded = (
             active.n_rows > _SEEDED_ROWS
             and not active.n_support + active.n_free
-            and self.gram.value_cost < _DEAR
+            and self.gram.value_cost < DEAR_VALUE
         )
         while True:
             active.survey()
@@ -139,9 +123,11 @@ class Solver:
             blur = active.blur / (1 if self.precise else _BOUND_OVER_ERROR)
             if not going or not blur < gap < math.inf or self._spent():
                 return False
-            size = self._working_size(active)
-            if active.n_variables <= size or self._suits_lazy(active):
-                going = self._optimise(active, np.arange(active.n_variables), goal)
+            if gap < least:
+                least, idle = 0.9 * gap, 0
+            size, reached = self.rounds.size(active, self.precise), True
+            if active.n_variables <= size:
+                going, reached = self._round(active, np.arange(active.n_variables), goal)
             elif unseeded:
                 # A sample's solution shows which of the other rows matter.
                 sample = np.arange(0, active.n_rows, _SAMPLE_STEP)
@@ -152,20 +138,11 @@ class Solver:
                 going = self._shrink(active, live, share if share > 3 * goal else target, aim)
                 previous = _NOTHING
             else:
-                previous = active.worst(size, previous, self.rounds)
-                going = self._optimise(active, np.sort(previous), max(goal, _BLOCK_SHARE * gap))
-
-    def _fitting_size(self) -> float:
-        return math.sqrt(self.budget.n_bytes / 2 / (8 if self.precise else 4))
-
-    def _working_size(self, active: ActiveSet) -> int:
-        least = WHOLE_SIZE if self.whole else min(_LEAST_SIZE, max(128, self.all.n_variables / 4))
-        wanted = min(max(least, _SIZE_PER_FREE * active.n_free), _MOST_SIZE)
-        return max(16, int(min(wanted, self._fitting_size())))
-
-    def _suits_lazy(self, active: ActiveSet) -> bool:
-        size = min(_LAZY_SIZE, self._fitting_size())
-        return self.gram.cheap_lines and 4 * active.n_free < active.n_variables <= size
+                previous = active.worst(size, previous, self.rounds.count)
+                share = max(goal, _BLOCK_SHARE * gap)
+                going, reached = self._round(active, np.sort(previous), share)
+            idle += not reached
+            going &= idle < _IDLE_ROUNDS
 
     def _shrink(self, active: ActiveSet, live: Array, target: float, aim: float) -> bool:
         """Solve the rows at `live` alone, then bring the others up to date in one pass."""
@@ -180,42 +157,13 @@ class Solver:
         self._spread(active, rows, changes, np.flatnonzero(rest))
         return going and len(rows) > 0
 
-    def _optimise(self, active: ActiveSet, chosen: Array, target: float) -> bool:
-        """One round: solve the working set `chosen`, and update every active gradient."""
-        chosen, rows, table, split = active.arrange(chosen)
-        block = self._block(rows, self._suits_lazy(active))
-        work = WorkingSet(block, table, split, active.level, active.gap)
-        budget, stop = self.budget, self.team.stop
-        steps = min(budget.max_steps - self.steps, Budget.max_steps)
-        spare = budget.n_bytes - self._memory.nbytes
-        # The block's own gradients drift, so a round is kept to a sane length and depth.
-        cost = 3e7 + 2000.0 * len(chosen) ** 2
-        target = max(target, active.gap * (1e-13 if self.precise else 1e-4))
-        beta = work.optimise(target, steps, cost, budget.relax, spare, stop)
-        if budget.polish and self.whole:
-            beta = work.optimise(target * 1e-7, steps, 2e5, budget.relax, spare, stop)
-        if isinstance(block, LazyBlock):
-            self.kernel_values += block.n_filled * len(rows)
-        rows, changes = active.assign(chosen, beta)
+    def _round(self, active: ActiveSet, chosen: Array, target: float) -> tuple[bool, bool]:
+        """Optimise `chosen` and update the gradients. Says whether it moved, and got there."""
+        rows, changes, reached = self.rounds.optimise(active, chosen, target, self.precise)
         self._spread(active, rows, changes, slice(None))
-        self.steps += work.steps
-        self.rounds += 1
         if self.watch is not None:
             self.watch(self)
-        return len(rows) > 0
-
-    def _block(self, rows: Array, lazy: bool) -> Block:
-        n_bytes = block_bytes(len(rows), self.precise)
-        if n_bytes > len(self._memory):
-            room = n_bytes if lazy else max(n_bytes, min(2 * n_bytes, self.budget.n_bytes // 2))
-            self._memory = _NOTHING  # so that the old memory is gone before the new comes
-            self._memory = np.empty(int(room), np.uint8)
-        if lazy:
-            return self.gram.lazy_block(rows, self.precise, self._memory)
-        block = Block(len(rows), self.precise, self._memory)
-        self.kernel_values += self.gram.block(rows, block.values(), self.team)
-        block.seal()
-        return block
+        return len(rows) > 0, reached
 
     def _spread(
         self, active: ActiveSet, rows: Array, changes: Array, places: Array | slice
@@ -249,7 +197,7 @@ class Solver:
 
     def _sums(self, rows: Array, coef: Array, targets: Array, precise: bool) -> Array:
         sums, computed = self.gram.sums(rows, coef, targets, precise, self.team)
-        self.kernel_values += computed
+        self._summed_values += computed
         return sums
 
     def _tolerance(self, active: ActiveSet) -> float:
@@ -264,9 +212,9 @@ class Solver:
         return extremes, max(0.0, *(top - bottom for top, bottom in extremes))
 
     def _spent(self) -> Outcome | None:
-        if self.steps >= self.budget.max_steps:
+        if self.rounds.steps >= self.budget.max_steps:
             return Outcome.OUT_OF_STEPS
-        return Outcome.OUT_OF_ROUNDS if self.rounds >= self.budget.max_rounds else None
+        return Outcome.OUT_OF_ROUNDS if self.rounds.count >= self.budget.max_rounds else None
 
 
 def _live_rows(active: ActiveSet) -> Array | None:

@@ -2,10 +2,13 @@
 
 from cython cimport floating
 from libc.math cimport fabs
+from libc.string cimport memset
 
 import numpy as np
 
 from .jobs cimport Job
+from .simd cimport leaves
+from .tiles cimport TILE_ROWS
 
 
 cdef class Reading(Job):
@@ -110,3 +113,34 @@ cdef void add_rows(Adding job, const floating* matrix, Py_ssize_t stride_bytes, 
                 magnitude += weight[r] * fabs(value)
             sums[j] += total
             magnitudes[j] += magnitude
+
+
+cdef class Combining(Job):
+    """out[s] += sum_i coef[s, i] * matrix[rows[i]], for whole rows of a float32 matrix.
+
+    The sums round as those of a tile do.
+    """
+
+    cdef const float[:, :] matrix
+    cdef const Py_ssize_t[::1] rows
+    cdef const double[:, :] coef
+    cdef double[:, ::1] out
+
+    def __init__(self, matrix, rows, coef, out):
+        self.matrix, self.rows, self.coef, self.out = matrix, rows, coef, out
+        self.divide(matrix.shape[1], len(rows), 1024)
+        self.scratch_bytes = len(coef) * self.items_per_task * sizeof(float)
+
+    cdef void run(self, Py_ssize_t start, Py_ssize_t stop, char* scratch) noexcept nogil:
+        cdef Py_ssize_t i, j, s, count = stop - start, n_sums = self.coef.shape[0]
+        cdef float* partial = <float*>scratch
+        for i in range(self.rows.shape[0]):
+            if i % TILE_ROWS == 0:
+                memset(partial, 0, n_sums * count * sizeof(float))
+            for s in range(n_sums):
+                leaves(False).axpy(
+                    self.coef[s, i], &self.matrix[self.rows[i], start], partial + s * count, count)
+            if (i + 1) % TILE_ROWS == 0 or i + 1 == self.rows.shape[0]:
+                for s in range(n_sums):
+                    for j in range(count):
+                        self.out[s, start + j] += partial[s * count + j]

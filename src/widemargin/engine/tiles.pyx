@@ -379,7 +379,8 @@ cdef void store_tile(Storing job, Panel* panel, Py_ssize_t start, Py_ssize_t sto
     cdef Py_ssize_t i, j, width = job.width, stride = stride_bytes // sizeof(floating)
     cdef const floating* tile = <floating*>panel.tile
     cdef floating* mirrored
-    if job.large and panel.count == width and (<size_t>(out + panel.start) | stride_bytes) % 64 == 0:
+    cdef bint aligned = (<size_t>(out + panel.start) | stride_bytes) % 64 == 0
+    if job.large and aligned and panel.count == width:
         job.leaves.stream(tile, stop - start, <const ptrdiff_t*>&job.places[start],
                           out + panel.start, stride)
     else:

@@ -1,0 +1,104 @@
+"""One round of the solver: how large a working set to take, its block, and its optimum."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from .active_set import ActiveSet
+from .blocks import Block, block_bytes
+from .csr import Array
+from .grams import Gram
+from .smo import WorkingSet
+from .team import Team
+
+WHOLE_SIZE = 400
+"""A problem with no more variables than this is one working set, in float64."""
+_LAZY_SIZE = 2500  # so is one of this many, if its kernel lines can come on demand
+_USUAL_SIZE = 512
+_SIZE_PER_FREE = 1.5
+_LEAST_BYTES = 4 * 2**20  # a whole problem's block and Newton step
+_NO_MEMORY = np.empty(0, np.uint8)
+
+
+@dataclass(frozen=True)
+class Budget:
+    """What one solve may use."""
+
+    n_bytes: float
+    max_steps: int = 2**62
+    max_rounds: int = 2**62
+    relax: float = 1.0
+    polish: bool = False
+    """Go on well past `tol` while that is cheap."""
+
+
+class Rounds:
+    """Optimises the working sets of a problem of this size, and counts the work."""
+
+    def __init__(self, gram: Gram, budget: Budget, team: Team, whole: ActiveSet) -> None:
+        self.gram, self.budget, self.team = gram, budget, team
+        self.count = self.steps = self.kernel_values = 0
+        self.is_whole = whole.n_variables <= WHOLE_SIZE
+        self._least = WHOLE_SIZE if self.is_whole else min(_USUAL_SIZE, whole.n_variables // 4)
+        # A round costs its size squared for the block, and its size times the rows to update.
+        self._most = min(max(4096, 18 * math.sqrt(whole.n_rows)), 12288)
+        self._n_bytes = max(budget.n_bytes, _LEAST_BYTES)
+        self._memory = _NO_MEMORY
+
+    def size(self, active: ActiveSet, precise: bool) -> int:
+        """Coupled free variables converge slowly unless they are in one working set."""
+        if self._suits_lazy(active, precise):
+            return active.n_variables
+        wanted = min(max(self._least, _SIZE_PER_FREE * active.n_free), self._most)
+        return int(min(wanted, self._fitting_size(precise)))
+
+    def optimise(
+        self, active: ActiveSet, chosen: Array, target: float, precise: bool
+    ) -> tuple[Array, Array, bool]:
+        """Narrow the gap among the sorted variables `chosen` to `target`.
+
+        Returns the rows whose coefficients changed, the changes, and whether it got there.
+        """
+        chosen, rows, table, split = active.arrange(chosen)
+        lazy = self._suits_lazy(active, precise)
+        block = self._block(rows, precise, lazy)
+        work = WorkingSet(block, table, split, active.level, active.gap)
+        budget, stop = self.budget, self.team.stop
+        steps = min(budget.max_steps - self.steps, Budget.max_steps)
+        spare = self._n_bytes - len(self._memory)
+        # The block's own gradients drift, so a round is kept to a sane length and depth.
+        cost = 3e7 + 2000.0 * len(chosen) ** 2
+        target = max(target, active.gap * (1e-13 if precise else 1e-4))
+        beta, reached = work.optimise(target, steps, cost, budget.relax, spare, stop)
+        if budget.polish and self.is_whole:
+            work.optimise(target * 1e-7, steps, 2e5, budget.relax, spare, stop)
+        self.count += 1
+        self.steps += work.steps
+        self.kernel_values += lazy * block.n_filled * len(rows)
+        return *active.assign(chosen, beta), reached
+
+    def _fitting_size(self, precise: bool) -> float:
+        return math.sqrt(self._n_bytes / 2 / (8 if precise else 4))
+
+    def _suits_lazy(self, active: ActiveSet, precise: bool) -> bool:
+        return (
+            self.gram.cheap_lines
+            and 4 * active.n_free < active.n_variables <= _LAZY_SIZE
+            and active.n_variables <= self._fitting_size(precise)
+        )
+
+    def _block(self, rows: Array, precise: bool, lazy: bool) -> Block:
+        n_bytes = block_bytes(len(rows), precise)
+        if n_bytes > len(self._memory):
+            room = n_bytes if lazy else max(n_bytes, min(2 * n_bytes, int(self._n_bytes / 2)))
+            self._memory = _NO_MEMORY  # so that the old memory is gone before the new comes
+            self._memory = np.empty(room, np.uint8)
+        if lazy:
+            return self.gram.lazy_block(rows, precise, self._memory)
+        block = Block(len(rows), precise, self._memory)
+        self.kernel_values += self.gram.block(rows, block.values(), self.team)
+        block.seal()
+        return block
