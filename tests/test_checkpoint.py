@@ -9,44 +9,14 @@ import numpy as np
 import pytest
 
 import widemargin as wm
+from long_fits import FORMS, interrupt_after, sample
 from oracle import kkt_violation
 from widemargin import checkpoint
-
-FORMS = {
-    "binary": {"C": 10},
-    "classes": {"C": 10},
-    "nu": {"nu": 0.4},
-    "regularized": {"C": 10, "bias": "regularized"},
-    "regress": {"task": "regress", "C": 3},
-    "nu-regress": {"task": "regress", "nu": 0.3},
-    "outliers": {"task": "outliers", "nu": 0.2},
-}
-
-
-def sample(form="binary", n_rows=1500):
-    random = np.random.default_rng(0)
-    X = random.normal(size=(n_rows, 4))
-    y = X[:, 0] + np.sin(2 * X[:, 1]) + random.normal(0, 0.3, n_rows)
-    if "regress" in form:
-        return X, y
-    return X, None if form == "outliers" else np.digitize(
-        y, [-1, 0, 1] if form == "classes" else [0]
-    )
 
 
 def count_calls(X, y, **keywords):
     calls = []
     return wm.train(X, y, progress=calls.append, **keywords), len(calls)
-
-
-def interrupt_after(n_calls):
-    calls = iter(range(n_calls))
-
-    def callback(progress):
-        if next(calls, None) is None:
-            raise KeyboardInterrupt
-
-    return callback
 
 
 @pytest.fixture
@@ -82,18 +52,18 @@ def test_an_interrupted_fit_resumes(form, threads, path):
 @pytest.mark.parametrize("form", ["binary", "classes"])
 def test_a_killed_fit_resumes(form, path, tmp_path):
     X, y = sample(form)
-    plain, n_calls = count_calls(X, y, C=10)
+    plain, n_calls = count_calls(X, y, **FORMS[form])
     np.savez(tmp_path / "data.npz", X=X, y=y)
     script = f"""
 import os, sys, numpy as np, widemargin as wm, widemargin.checkpoint as checkpoint
 checkpoint.LEAST_PAUSE = checkpoint.MOST_PAUSE = 0.0
 calls = iter(range({n_calls * 2 // 3}, -1, -1))
 die = lambda progress: next(calls) or os._exit(9)
-wm.train(**np.load(sys.argv[1]), C=10, threads=1, checkpoint=sys.argv[2], progress=die)
+wm.train(**np.load(sys.argv[1]), **{FORMS[form]}, threads=1, checkpoint=sys.argv[2], progress=die)
 """
     command = [sys.executable, "-c", script, tmp_path / "data.npz", path]
     assert subprocess.run(command, timeout=120).returncode == 9
-    resumed = wm.train(X, y, C=10, checkpoint=path)
+    resumed = wm.train(X, y, checkpoint=path, **FORMS[form])
     assert sum(resumed.report.steps) < 0.8 * sum(plain.report.steps)
     assert kkt_violation(resumed, X, y) <= 1e-3
 

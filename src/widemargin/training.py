@@ -16,7 +16,7 @@ from .fitting import Fitter
 from .inputs import check_rows, check_weights, column_names
 from .model import Model
 from .probability import Calibrator
-from .progress import Meter
+from .progress import Meter, pair_costs
 from .report import ConvergenceWarning, Progress
 from .resources import resolve_threads
 from .settings import Settings
@@ -104,7 +104,8 @@ def train(
             from .checkpoint import Checkpoint
 
             keeper = Checkpoint(checkpoint, fitter, team)
-        with Meter(progress, len(fitter.pairs)) as meter, keeper or nullcontext():
+        costs = pair_costs(data.class_starts, fitter.pairs) if progress else len(fitter.pairs)
+        with Meter(progress, costs) as meter, keeper or nullcontext():
             machines = fitter.fit(starts, team, meter, calibrate, keeper)
     model = assemble(fitter, machines, time.perf_counter() - started, **fields)
     if warn and model.report is not None and model.report.reason:
