@@ -24,7 +24,7 @@ _HOMES = {
     "SVCCV": "estimators",
     "SVRCV": "estimators",
 }
-_SUBMODULES = ("textbook", "reference")
+_SUBMODULES = ("textbook", "reference", "dask")
 _LINEAR_ONLY = {
     "LinearSVC": 'SVC(kernel="linear")',
     "LinearSVR": 'SVR(kernel="linear")',

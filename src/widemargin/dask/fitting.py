@@ -1,0 +1,113 @@
+"""Solves the problems of rows on a cluster: one, or one for each pair of classes in turn."""
+
+from __future__ import annotations
+
+from operator import methodcaller as call
+
+import numpy as np
+
+from ..engine.csr import Array, Matrix
+from ..engine.solver import Budget
+from ..engine.team import Team
+from ..formulations import Machine
+from ..geometry import Geometry, fit_kernel
+from ..progress import Meter
+from ..resources import resolve_memory
+from ..settings import Settings
+from ..space import Space
+from ..training_set import TrainingSet
+from ..voting import class_pairs
+from .crew import Crew
+from .partitions import stack
+from .rounds import Rounds
+from .shard import Brief
+
+_SAMPLE_ROWS = 500
+
+
+class ClusterFitter:
+    """As `Fitter`. Its `data` comes with `fit`, and holds only the support vectors."""
+
+    data: TrainingSet
+    shared_values = 0
+
+    def __init__(self, crew: Crew, settings: Settings, team: Team) -> None:
+        self.crew, self.settings, self.team = crew, settings, team
+        census = crew.census
+        self.pairs = [(0, 0)] if census.classes is None else class_pairs(len(census.classes))
+        sample = stack(crew.ask(call("sample", 1 + int(census.counts.sum()) // _SAMPLE_ROWS)))
+        geometry = Geometry(sample, np.arange(len(sample)), True)
+        self.kernel, self.scaling = fit_kernel(settings, census.n_features, self._moments)
+        self.space = Space(geometry, self.kernel, self.scaling, settings)
+        self.spread = self.space.spread(self.space.gram(geometry, team))
+        self.budget = Budget(
+            resolve_memory(settings.memory),
+            settings.max_iter if settings.max_iter >= 0 else Budget.max_steps,
+            settings.max_rounds or Budget.max_rounds,
+            settings.relax,
+        )
+        # The support vectors of each class: their numbers, and their blocks in that order.
+        self._numbers = [np.empty(0, np.intp)] * len(census.class_weights)
+        self._blocks: list[list[Matrix]] = [[] for _ in census.class_weights]
+
+    def fit(self, meter: Meter) -> tuple[list[Machine], Array]:
+        """The machines, and the place in X of each row of `data`."""
+        machines = [self._solve(index, meter) for index in range(len(self.pairs))]
+        numbers, census = np.concatenate(self._numbers), self.crew.census
+        sorter = np.argsort(numbers)
+        for machine in machines:
+            machine.rows = sorter[np.searchsorted(numbers, machine.rows, sorter=sorter)]
+        matrix = stack([block for blocks in self._blocks for block in blocks])
+        # The model lists a class's rows in the order of `members`, which is that of X.
+        # No rows were merged, so no coefficient has to be shared out by weight.
+        rank, unbounded = np.argsort(sorter), np.full(len(numbers), np.inf)
+        self.data = TrainingSet(
+            matrix=matrix[sorter],
+            members=rank,
+            member_weights=unbounded,
+            firsts=np.arange(len(numbers)),
+            order=rank,
+            weights=unbounded,
+            targets=np.empty(0),
+            classes=census.classes,
+            class_weights=census.class_weights,
+            class_starts=np.cumsum([0, *map(len, self._numbers)]),
+        )
+        return machines, numbers[sorter]
+
+    def _moments(self) -> tuple[Array, Array]:
+        weights, means, variances = map(np.array, zip(*self.crew.ask(call("moments")), strict=True))
+        with np.errstate(all="ignore"):
+            # About the first mean, so that a constant column stays exactly constant.
+            mean = means[0] + np.average(means - means[0], 0, weights)
+            return mean, np.average(variances + (means - mean) ** 2, 0, weights)
+
+    def _solve(self, index: int, meter: Meter) -> Machine:
+        """A machine whose rows are places in X."""
+        census, (first, second) = self.crew.census, self.pairs[index]
+        sign = 1.0 if len(self.pairs) == 1 else -1.0
+        signs = {first: -sign, second: sign}
+        totals = census.totals[list(signs)]
+        mean_weight = float(totals.sum() / census.counts[list(signs)].sum())
+        brief = Brief(
+            self.settings, self.space, signs, census.class_weights, self.spread, mean_weight
+        )
+        form = brief.formulate(np.array(list(signs.values())), totals)
+        rounds = Rounds(self.crew, brief, form.problem, self.budget, self.team, meter.gauge(index))
+        solution = self.crew.persevere(rounds.solve)
+
+        form.problem.rows = np.arange(len(rounds.ledger))
+        machine = form.machine(solution)
+        vectors = rounds.ledger.vectors(machine.rows)
+        machine.rows = rounds.ledger.numbers[machine.rows]
+        if self.kernel.name == "linear" and len(vectors):
+            order = np.arange(len(vectors))
+            gram = self.space.gram(Geometry(vectors, order, True), self.team)
+            machine.intercept -= self.space.shift(gram, order, machine.coef)
+        owners = np.where(machine.coef * sign > 0, second, first)
+        for code in signs:
+            new = np.flatnonzero((owners == code) & ~np.isin(machine.rows, self._numbers[code]))
+            self._numbers[code] = np.append(self._numbers[code], machine.rows[new])
+            self._blocks[code].append(vectors[new])
+        meter.finish(index, machine.violation)
+        return machine
