@@ -211,10 +211,12 @@ def test_unscaled_cancer_reaches_the_optimum(settings):
     assert model.report.rounds <= 2
 
 
-def test_xor_has_no_hard_margin():
-    X = np.random.default_rng(0).normal(size=(600, 2))
-    with pytest.raises(ValueError, match="finite C"):
-        wm.train(X, X[:, 0] * X[:, 1] > 0, kernel="linear", C=np.inf)
+@pytest.mark.parametrize("bias", ["free", "regularized"])
+def test_overlapping_classes_have_no_hard_margin(bias):
+    X, target = make_rows(2000, 20)
+    for y in target > 0, (X[:, 1] - 1) * (X[:, 2] - 1) > 0:
+        with pytest.raises(ValueError, match="finite C"):
+            wm.train(X, y, kernel="linear", C=np.inf, bias=bias)
 
 
 @pytest.mark.parametrize("C", [1, 100])

@@ -46,15 +46,16 @@ class ProximalPath:
         stretch = np.sqrt(np.maximum(squares / usual, 1))
         self.value_cost = value_cost(rows, True)
         # A hard margin needs a hinge too. Variables that get this far are beyond float64's reach.
-        far = max(1e13 * band / self.square, float(np.abs(beta).max()))
+        far = max(1e16 * band / self.square, float(np.abs(beta).max()))
         np.clip(self.variables[2:], -far, far, out=self.variables[2:])
         self.bound = float((hi - lo).mean())
         weights = np.maximum((hi - lo) / (self.bound * stretch), 1e-100)
         self.system = NewtonSystem(
             self.rows, lift, weights, problem.regularized, self.square, n_bytes - self.rows.n_bytes
         )
-        # Conjugate gradients need a well-conditioned start, whatever C is.
-        self.first_band = max(band, self.bound * self.square) if self.system.wide else band
+        # However large C is, the first system must be one that can be solved.
+        condition = 1.0 if self.system.wide else 1e10
+        self.first_band = max(band, self.bound * self.square / condition)
         self.point, residual = np.zeros(self.rows.size), self.rows.combine(beta)
         if not problem.regularized:
             # The sums are as they must be, and each multiplier is its bias less lift . weights.
