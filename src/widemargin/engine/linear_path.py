@@ -40,13 +40,14 @@ class ProximalPath:
         _, beta, lo, hi = self.variables
         self.rows = ExtendedRows(rows, problem, n_bytes / 2, team)
         squares = np.repeat(2 * rows.sizes[problem.rows], len(beta) // len(problem.rows))
-        self.square = max(float(squares.mean()) + problem.regularized, 1e-100)
+        mean_square = max(float(squares.mean()), 1e-100)
+        self.square = mean_square + problem.regularized
         # The scores of unusually long rows move further, so their bands are wider.
         usual = max(np.partition(squares, len(beta) // 2)[len(beta) // 2], self.square / 16)
         stretch = np.sqrt(np.maximum(squares / usual, 1))
         self.value_cost = value_cost(rows, True)
         # A hard margin needs a hinge too. Variables that get this far are beyond float64's reach.
-        far = max(1e16 * band / self.square, float(np.abs(beta).max()))
+        far = max(1e16 * band / mean_square, float(np.abs(beta).max()))
         np.clip(self.variables[2:], -far, far, out=self.variables[2:])
         self.bound = float((hi - lo).mean())
         weights = np.maximum((hi - lo) / (self.bound * stretch), 1e-100)
