@@ -155,9 +155,9 @@ cdef class ActiveSet:
         """Up to `size` variables, newest first: violators from both ends of each group, and up to
         half that number of the free variables in `previous`.
 
-        The very worst violators crowd together, and once a few have moved the rest need not. So
-        most are drawn by chance, in proportion to their violation. Where most support vectors
-        end on a bound they get there in opposed pairs, so near violators are drawn as well.
+        Where most support vectors end on a bound, they get there in opposed pairs. The very worst
+        violators then crowd together, all of one sign, and once a few have moved the rest need
+        not. So most are drawn by chance, in proportion to their violation, near violators too.
         """
         result = np.empty(size, np.intp)
         cdef Py_ssize_t[::1] chosen = result
@@ -181,7 +181,7 @@ cdef class ActiveSet:
                 count += (key > cut) & (self.group[v] == g) & (taken[v] == 0)
             ties = quota = (size - n_kept - n_chosen) // (2 * self.n_groups - end)
             if count > quota:
-                sure = count - 1 - quota // 16
+                sure = count - 1 - <int>((quota - 1) * max(1 - 2 * self.boundedness(), 0.06))
                 extreme = np.partition(keys_array[:count], sure)[sure]
                 for i in range(count):
                     seed = seed * 6364136223846793005ULL + 1442695040888963407ULL

@@ -6,7 +6,7 @@ import numpy as np
 
 from .csr import Array
 from .grams import FeatureGram, Gram, aligned_matrix, store
-from .stored import Combining, Gathering
+from .stored import Combining, Completing, Gathering
 from .team import Team
 
 
@@ -32,11 +32,13 @@ class CachedGram(Gram):
         columns = self.columns[rows]
         slots = self.slots[columns]
         kept, missing = np.flatnonzero(slots >= 0), np.flatnonzero(slots < 0)
-        if out.dtype == np.float64 or len(missing) * 2 > len(rows):
+        if out.dtype == np.float64 or len(missing) > 2 * len(kept):
             return self.source.block(rows, out, team)
         team.run(Gathering(self.matrix, slots[kept], columns, out, kept))
-        self._compute(rows[missing], rows, out, missing, team)
-        return len(missing) * len(rows)
+        square = np.empty((len(missing), len(missing)), np.float32)
+        computed = self.source.block(rows[missing], square, team)
+        team.run(Completing(out, kept, missing, square))
+        return computed
 
     def sums(
         self, rows: Array, coef: Array, targets: Array, precise: bool, team: Team
@@ -47,7 +49,8 @@ class CachedGram(Gram):
         new = columns[self.slots[columns] < 0][: len(self.matrix) - self.n_kept]
         self.slots[new] = places = np.arange(self.n_kept, self.n_kept + len(new))
         self.n_kept += len(new)
-        self._compute(self.rows[new], self.rows, self.matrix, places, team)
+        features = self.source.rows
+        store(features, self.rows[new], features, self.rows, self.matrix, team, places)
 
         slots = self.slots[columns]
         kept, missing = slots >= 0, slots < 0
@@ -58,6 +61,3 @@ class CachedGram(Gram):
         self.source.add_sums(rows[missing], weighted[:, missing], targets, False, out, team)
         computed = len(new) * len(self.rows) + int(missing.sum()) * len(targets)
         return self.source.rounding(False).bound(out, weighted, targets), computed
-
-    def _compute(self, rows: Array, columns: Array, out: Array, places: Array, team: Team) -> None:
-        store(self.source.rows, rows, self.source.rows, columns, out, team, places)

@@ -13,3 +13,6 @@ class Adding(Job):
 
 class Combining(Job):
     def __init__(self, matrix: Array, rows: Array, coef: Array, out: Array) -> None: ...
+
+class Completing(Job):
+    def __init__(self, matrix: Array, known: Array, missing: Array, square: Array) -> None: ...

@@ -144,3 +144,27 @@ cdef class Combining(Job):
                 for s in range(n_sums):
                     for j in range(count):
                         self.out[s, start + j] += partial[s * count + j]
+
+
+cdef class Completing(Job):
+    """Fills the rows `missing` of a symmetric matrix from its rows `known`, and from `square`,
+    which holds the values among the missing."""
+
+    cdef float[:, :] matrix
+    cdef const float[:, :] square
+    cdef const Py_ssize_t[::1] known, missing
+
+    def __init__(self, matrix, known, missing, square):
+        self.matrix, self.known, self.missing, self.square = matrix, known, missing, square
+        self.divide(len(missing), 3 * (len(known) + len(missing)), 16)
+
+    cdef void run(self, Py_ssize_t start, Py_ssize_t stop, char* scratch) noexcept nogil:
+        cdef Py_ssize_t i, j, row
+        for j in range(self.known.shape[0]):
+            row = self.known[j]
+            for i in range(start, stop):
+                self.matrix[self.missing[i], row] = self.matrix[row, self.missing[i]]
+        for i in range(start, stop):
+            row = self.missing[i]
+            for j in range(self.missing.shape[0]):
+                self.matrix[row, self.missing[j]] = self.square[i, j]
