@@ -10,17 +10,19 @@ import faulthandler
 import signal
 import sys
 import time
+import traceback
 import warnings
 from collections import Counter
 
 import numpy as np
 from scipy import sparse
-from sklearn import svm
 
 import oracle
 import widemargin as wm
+from problems import peer_of
 
 SOUND = ("solved", "stopped short", "refused")
+FAULTS = ("wrong", "crashed", "hung")
 SLOW_SECONDS, HUNG_SECONDS = 2, 15
 # Errors that name a real obstacle in the problem.
 REFUSALS = ("nu is infeasible", "greater than one", "too large", "not separable")
@@ -31,7 +33,7 @@ class Case:
     X: object
     y: object
     keywords: dict
-    traits: list
+    traits: tuple = ()
 
     def train(self, **changes):
         return wm.train(self.X, self.y, warn=False, **self.keywords | changes)
@@ -87,7 +89,7 @@ def draw(seed):
         weights[1:] *= dice.rng.random(n_rows - 1) > dice.pick(0, 0.3)
         keywords["sample_weight"] = weights
         dice.traits[-1] += f" up to {weights.max():.0e}"
-    return Case(_laid_out(dice, X, keywords), y, keywords, dice.traits)
+    return Case(_laid_out(dice, X, keywords), y, keywords, tuple(dice.traits))
 
 
 def _settings(dice, n_rows):
@@ -199,9 +201,19 @@ def fault_in(model, case):
         return None
     values = model.decision_function(case.X, shape="ovo").reshape(case.X.shape[0], -1)
     misfit = max(dual.misfit(column[dual.rows]) for dual, column in zip(duals, values.T))
-    if not misfit <= 2 * tol + 1e-12 * np.abs(model.intercept).max():
+    if not misfit <= 2 * tol + _rounding_of_values(model):
         return f"decision values off by {misfit:.3g} against {tol:.3g}"
     return None
+
+
+def _rounding_of_values(model):
+    size = 1e4 * np.abs(model.intercept).max()
+    if model.kernel.name == "linear" and len(model.support):
+        # The weight vector is rounded, and then meets the rows' offset.
+        vectors = oracle.standardized(model, model.vectors)
+        centre = np.median(vectors, axis=0)
+        size += np.abs(model.dual_coef).max(axis=0) @ np.abs(vectors - centre) @ np.abs(centre)
+    return 2.0**-52 * size
 
 
 def peer_solves(model, case):
@@ -209,18 +221,12 @@ def peer_solves(model, case):
     params, weights = model.params, case.keywords.get("sample_weight")
     if params["bias"] != "free" or case.X.shape[0] > 1200:
         return False
-    forms = {"classify": (svm.SVC, svm.NuSVC), "regress": (svm.SVR, svm.NuSVR)}
-    peer = forms.get(model.task, (None, svm.OneClassSVM))[params["nu"] is not None]()
-    given = {name: params[name] for name in peer.get_params() if name in params}
-    given |= {"kernel": case.keywords["kernel"], "tol": params["tol"] / 2, "max_iter": 20_000}
-    given.pop("probability", None)
-    if model.classes is not None:
-        given["class_weight"] = dict(zip(model.classes, params["class_weight"]))
+    peer = peer_of(model, kernel=case.keywords["kernel"], tol=params["tol"] / 2, max_iter=20_000)
     kept = np.arange(case.X.shape[0]) if weights is None else np.flatnonzero(weights)
     X = oracle.standardized(model, case.X)[kept]
     with warnings.catch_warnings(action="ignore"):
         try:
-            peer.set_params(**given).fit(
+            peer.fit(
                 X[:, kept] if params["kernel"] == "precomputed" else X,
                 *(None if values is None else values[kept] for values in (case.y, weights)),
             )
@@ -258,7 +264,7 @@ def judge(case):
 
 def main(count, first=0):
     def time_out(*_):
-        if sys._getframe(1).f_globals["__name__"].startswith("widemargin"):
+        if any(frame.f_code is Case.train.__code__ for frame, _ in traceback.walk_stack(None)):
             raise TimeoutError
 
     faulthandler.enable()
@@ -274,7 +280,7 @@ def main(count, first=0):
             print(f"{seed} {verdict} in {seconds:.1f} s: {grounds}\n    {case}", flush=True)
     signal.setitimer(signal.ITIMER_PROF, 0)
     print(dict(tally))
-    return any(tally[verdict] for verdict in ("wrong", "crashed", "hung"))
+    return any(tally[verdict] for verdict in FAULTS)
 
 
 if __name__ == "__main__":

@@ -5,47 +5,17 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import oracle
+from engine_views import KERNELS, SHAPES, TEAM, around, gram_and_twin, gram_of, random_rows
 from widemargin.engine import grams
 from widemargin.engine.cache import CachedGram
 from widemargin.engine.csr import Csr
-from widemargin.engine.grams import CalledGram, FeatureGram, SharedGram, StoredGram
-from widemargin.engine.team import Team
+from widemargin.engine.grams import CalledGram, SharedGram, StoredGram
 from widemargin.engine.tiles import TERMS_PER_SUM
-from widemargin.geometry import Geometry
 from widemargin.kernels import Kernel, Scaling
-from widemargin.settings import Settings
-from widemargin.space import Space
-
-KERNELS = ["rbf", "linear", "poly", "sigmoid"]
-# Features, and the share of them that a row has: dense, sparse, in slices, and very sparse.
-SHAPES = {"dense": (7, 1), "sparse": (40, 0.15), "sliced": (241, 0.2), "text": (5000, 0.002)}
-TEAM = Team()
 
 needs_long_double = pytest.mark.skipif(
     np.finfo(np.longdouble).eps > 1e-18, reason="long double is no wider than float64"
 )
-
-
-def around(*sizes):
-    return sorted({size + step for size in sizes for step in (-1, 0, 1)})
-
-
-def random_rows(n_rows, n_features, density=1, seed=0):
-    """Of about unit length."""
-    rng = np.random.default_rng(seed)
-    X = rng.normal(size=(n_rows, n_features)) / np.sqrt(n_features * density)
-    return X * (rng.random(X.shape) < density)
-
-
-def gram_of(X, kernel, scaling=None):
-    """The engine's view of a built-in kernel. A regularised bias leaves its values as they are."""
-    geometry = Geometry(X, np.arange(len(X)), scaling is not None)
-    return Space(geometry, kernel, scaling, Settings(bias="regularized")).gram(geometry, TEAM)
-
-
-def gram_and_twin(X, name):
-    kernel = Kernel(name, 0.7, 3, 0.4)
-    return gram_of(X, kernel), oracle.kernel_values(kernel, oracle.dense(X), oracle.dense(X))
 
 
 def some(rng, n_rows, count):
@@ -232,6 +202,6 @@ def test_a_remote_row_leaves_float32_to_the_rest():
     X = random_rows(500, 5)
     X[:2] += 60
     gram, K = gram_and_twin(X, "rbf")
-    assert isinstance(gram, FeatureGram) and gram.allows_float32
+    assert gram.allows_float32
     assert K[0, 1] > 0.01
     assert_block(gram, K, np.arange(len(K)), False)

@@ -1,0 +1,30 @@
+"""A slice of the sweep of random problems, and proof that its judge can say no."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+import sweep
+from problems import FORMS, rows_and_targets
+
+
+@pytest.mark.parametrize("first", range(0, 150, 25))
+def test_a_slice(first):
+    verdicts = {seed: sweep.judge(sweep.draw(seed))[:2] for seed in range(first, first + 25)}
+    assert {seed: found for seed, found in verdicts.items() if found[0] in sweep.FAULTS} == {}
+    assert sum(verdict == "solved" for verdict, _ in verdicts.values()) > 15
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_the_judge_rejects_a_model_that_is_off(form):
+    case = sweep.Case(*rows_and_targets(FORMS[form]["task"], 500), FORMS[form])
+    model = case.train()
+    assert sweep.fault_in(model, case) is None
+    loose = replace(case.train(max_iter=60), params=model.params)
+    assert "violation" in sweep.fault_in(loose, case)
+    assert "decision values" in sweep.fault_in(
+        replace(model, intercept=model.intercept + 0.01), case
+    )
+    swollen = model.dual_coef + 0.1 * np.eye(1, len(model.support), model.dual_coef.argmax())
+    assert "infeasible" in sweep.fault_in(replace(model, dual_coef=swollen), case)
