@@ -10,7 +10,7 @@ gradient is the bias, and a pair that includes it is the one-variable step.
 """
 
 from cython cimport floating
-from libc.math cimport INFINITY, fabs, isnan, log
+from libc.math cimport INFINITY, fabs, frexp, isnan, ldexp, log
 from libc.string cimport memcpy, memset
 
 import numpy as np
@@ -50,7 +50,7 @@ cdef class WorkingSet:
     cdef Py_ssize_t[::1] free
     cdef Block block
     cdef void* diagonal
-    cdef double unit, largest, least, ridge, cost, extent, crumb
+    cdef double unit, typical, least, ridge, cost, extent, crumb
 
     def __init__(self, Block block not None, const double[:, ::1] variables, Py_ssize_t split,
                  double level, double gap):
@@ -107,15 +107,19 @@ cdef class WorkingSet:
 cdef void load(WorkingSet work, floating* diagonal) noexcept nogil:
     cdef Py_ssize_t i, g
     cdef Group* group
-    cdef double top, bottom
+    cdef double top, bottom, exponents = 0, count = 0
+    cdef int exponent
     for i in range(work.size):
         diagonal[i] = <floating>work.block.diagonal[i]
         work.extent = max(work.extent, fabs(work.beta[i]))
-        if i != work.slack:
-            work.largest = max(work.largest, fabs(diagonal[i]))
-    # Curvature below the rounding of the block, or below zero, is taken to be this.
-    work.least = max(work.largest, 1e-100) * (1e-15 if work.precise else 2e-7)
-    work.ridge = max(work.largest, 1e-100) * (1e-14 if work.precise else 4e-6)
+        if i != work.slack and diagonal[i] != 0:
+            frexp(diagonal[i], &exponent)
+            exponents, count = exponents + exponent, count + 1
+    # About the geometric mean of the diagonal.
+    work.typical = max(ldexp(1, <int>(exponents / count)), 1e-100) if count else 1e-30
+    # Curvature below a row's rounding, or below zero, is taken to be this share of its size.
+    work.least = 1e-15 if work.precise else 2e-7
+    work.ridge = 1e-14 if work.precise else 4e-6
     for g in range(work.n_groups):
         group = &work.groups[g]
         top, bottom = -INFINITY, INFINITY
@@ -136,6 +140,11 @@ cdef inline const void* line(WorkingSet work, Py_ssize_t i) noexcept nogil:
     if work.block.lines[i] == NULL:
         return work.block.fill(i)
     return work.block.lines[i]
+
+
+cdef inline double size_of(WorkingSet work, Py_ssize_t i) noexcept nogil:
+    """The scale of a variable's kernel values. One huge row must not set that of the rest."""
+    return max(fabs(work.block.diagonal[i]) if i != work.slack else 0, work.typical)
 
 
 cdef inline bint is_free(WorkingSet work, Py_ssize_t i) noexcept nogil:
@@ -204,7 +213,7 @@ cdef int iterate(WorkingSet work, const floating* diagonal, double target, Py_ss
                  double max_cost, double relax, double spare_bytes, Stop stop) except -1 nogil:
     cdef Group* group = spread(work, diagonal, diagonal, 0)
     cdef double step_cost = 150 + 7.0 * work.size / work.leaf.lanes
-    cdef double polled = work.cost, top, gap, curvature, step, rising, falling
+    cdef double polled = work.cost, top, gap, least, curvature, step, rising, falling
     cdef Trend trend = Trend(work.cost, 0, INFINITY, 1, work.n_free, 1)
     cdef const floating* row
     cdef Py_ssize_t i, j
@@ -225,14 +234,14 @@ cdef int iterate(WorkingSet work, const floating* diagonal, double target, Py_ss
             if group.found.top - group.found.bottom <= target:
                 break
         i, top = group.start + group.found.top_index, group.found.top
-        row = <const floating*>line(work, i)
+        row, least = <const floating*>line(work, i), work.least * size_of(work, i)
         j = group.start + work.leaf.partner(
             <floating*>group.fall + group.start, row + group.start, diagonal + group.start, top,
-            diagonal[i], work.least, group.count)
+            diagonal[i], least, group.count)
         gap = (top - (<floating*>group.fall)[j]) * work.unit
         if not gap > 0:
             break
-        curvature = max(<double>diagonal[i] + diagonal[j] - 2.0 * row[j], work.least)
+        curvature = max(<double>diagonal[i] + diagonal[j] - 2.0 * row[j], least)
         step = gap / curvature
         if work.slack == i or work.slack == j:
             step *= relax
@@ -274,9 +283,11 @@ cdef double newton_step(WorkingSet work, const floating* row, Stop stop) except 
         for b in range(a, face.size):
             # Values this small would only breed denormals.
             value = row[work.free[b]]
-            face.hessian[a * face.stride + b] = value if fabs(value) > 1e-20 * work.largest else 0
+            face.hessian[a * face.stride + b] = value if fabs(value) > 1e-20 * work.typical else 0
+        value = size_of(work, work.free[a]) - work.typical
+        face.hessian[a * face.stride + a] += work.ridge * value
     try:
-        work.cost += climb(&face, work.ridge, stop) + face.size * work.size
+        work.cost += climb(&face, work.ridge * work.typical, stop) + face.size * work.size
         return take(work, row, &face)
     finally:
         release(memory)
@@ -299,7 +310,7 @@ cdef double take(WorkingSet work, const floating* row, Face* face) noexcept nogi
         gain += (face.beta[a] - work.beta[i]) * (face.gradient[a] - change[i] / 2)
     if not gain > 0:
         # The likely cause is rounding that outweighs the ridge.
-        work.ridge = min(work.ridge * 8, work.largest)
+        work.ridge = min(work.ridge * 8, 1)
         return 0
     for a in range(face.size):
         group, i = &work.groups[0 if a < face.split else 1], work.free[a]

@@ -25,6 +25,7 @@ _BLOCK_SHARE, _SAMPLE_SHARE, _SHRUNK_SHARE = 0.15, 0.1, 0.03
 _SHRINK_BELOW = 0.6  # of the rows
 _BOUND_OVER_ERROR = 256  # real float32 errors are further than this below their bound
 _IDLE_ROUNDS = 8  # that may fall short of their target without narrowing the gap
+_IDLE_PASS = 1 / 8  # of such a round, for each pass over the variables that does not narrow it
 _NOTHING = np.empty(0, np.intp)
 
 
@@ -77,7 +78,7 @@ class Solver:
             if outcome := Outcome.SOLVED if solved else self._spent():
                 break
             if not violation < best / 2:
-                futile += self.precise
+                futile += self.precise * (4 if everything.blur > tolerance else 1)
                 self.precise = True
                 aim /= 2
             if futile > 3 or not math.isfinite(violation):
@@ -108,7 +109,7 @@ class Solver:
 
     def _descend(self, active: ActiveSet, target: float, aim: float) -> bool:
         """Narrow the gap to `target`, or to the tolerance. False if it had to stop before."""
-        previous, going, least, idle = _NOTHING, True, math.inf, 0
+        previous, going, least, idle = _NOTHING, True, math.inf, 0.0
         unseeded = (
             active.n_rows > _SEEDED_ROWS
             and not active.n_support + active.n_free
@@ -141,7 +142,10 @@ class Solver:
                 previous = active.worst(size, previous, self.rounds.count)
                 share = max(goal, _BLOCK_SHARE * gap)
                 going, reached = self._round(active, np.sort(previous), share)
-            idle += not reached
+            if reached:
+                idle += min(size / active.n_variables, 1) * _IDLE_PASS
+            else:
+                idle += 4 if blur > goal else 1  # no patience for a goal that rounding hides
             going &= idle < _IDLE_ROUNDS
 
     def _shrink(self, active: ActiveSet, live: Array, target: float, aim: float) -> bool:

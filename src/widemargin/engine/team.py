@@ -81,7 +81,7 @@ class Team:
                 self.stop.set()
 
         try:
-            helpers = [self._pool.submit(guarded) for _ in range(threads - 1)]
+            helpers = [_submit(self._pool, guarded) for _ in range(threads - 1)]
             guarded()
             for helper in helpers:
                 # The timeout lets Windows deliver Ctrl-C.
@@ -92,6 +92,13 @@ class Team:
             raise
         if errors:
             raise next((error for error in errors if not isinstance(error, Stopped)), errors[0])
+
+
+def _submit(pool: ThreadPoolExecutor, work: Callable[[], None]) -> Any:
+    try:
+        return pool.submit(work)
+    except RuntimeError as error:  # Python's word for no room for a thread's stack
+        raise MemoryError(f"Could not use another thread ({error}). Lower `threads`.") from error
 
 
 def _ends_soon(helper: Any) -> bool:
