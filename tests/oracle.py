@@ -80,7 +80,9 @@ class Dual:
         else:
             scaled = task == "classify" and nu is not None
             bounds = self.weights * (size.sum() / (nu * total) if scaled else self.params["C"])
-            balanced = abs(self.coef.sum()) <= 1e-9 * size.sum()
+            # In nu regression a coefficient is the difference of two that may be near the bound.
+            rounding = 1e-15 * nu * bounds.sum() if nu else 0
+            balanced = abs(self.coef.sum()) <= 1e-9 * size.sum() + rounding
             assert balanced or self.params["bias"] == "regularized", "the sum is not zero"
             assert nu is None or size.sum() <= nu * bounds.sum() * (1 + 1e-9), "over nu's share"
         assert (size <= bounds * (1 + 1e-9)).all(), "a coefficient is out of bounds"

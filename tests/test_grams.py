@@ -10,7 +10,6 @@ from widemargin.engine import grams
 from widemargin.engine.cache import CachedGram
 from widemargin.engine.csr import Csr
 from widemargin.engine.grams import CalledGram, SharedGram, StoredGram
-from widemargin.engine.tiles import TERMS_PER_SUM
 from widemargin.kernels import Kernel, Scaling
 
 needs_long_double = pytest.mark.skipif(
@@ -49,7 +48,7 @@ def test_blocks_and_sums_either_side_of_each_tile_and_panel(name, shape, precise
     gram, K = gram_and_twin(random_rows(260, *SHAPES[shape]), name)
     assert gram.rows.sparse == (shape != "dense")
     rng = np.random.default_rng(1)
-    sizes = around(2, 6, 8, 16, 32, TERMS_PER_SUM, 64, 2 * TERMS_PER_SUM, 128, 256)
+    sizes = around(2, 6, 8, 16, 32, 48, 64, 96, 128, 256)
     for count, n_targets in zip(sizes, rng.permutation(sizes)):
         rows = some(rng, len(K), count)
         assert_block(gram, K, rows, precise)

@@ -232,7 +232,7 @@ def test_mapped_inputs_give_the_same_model_and_are_left_alone(form, kernel, mode
     assert_array_equal(model.dual_coef, twin.dual_coef)
 
 
-@pytest.mark.parametrize("form", ["svc", "svr", "regularized svr"])
+@pytest.mark.parametrize("form", ["svc", "nu-svc", "svr", "regularized svr"])
 def test_a_huge_row_does_not_slow_the_rest(form):
     X, y = rows_and_targets(FORMS[form]["task"], 600)
     X[0] *= 60

@@ -13,7 +13,7 @@ from .engine.problem import Outcome, Problem, Solution, fill
 from .settings import Settings
 
 # A nu margin this small, against the kernel's spread, is nothing.
-_VANISHED = 1e-7
+_VANISHED = 1e-9
 
 
 @dataclass(eq=False)

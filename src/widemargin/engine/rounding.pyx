@@ -14,6 +14,8 @@ s_a + s_b <= (s_a + S) max(1, s_b / S), which separates the two rows:
 
 In float32 this is a strict bound, to first order in u. In float64 it only has to say when `tol`
 is out of reach, so it is divided by 16: independent errors grow as the root of their count.
+There a polynomial's two sizes are also combined by their geometric mean, as a.b <= |a| |b|
+suggests, since one huge row would otherwise put `tol` out of reach.
 """
 
 from libc.math cimport fabs, pow, sqrt
@@ -40,26 +42,34 @@ cdef class Rounding:
     cdef readonly object noise
     cdef double[::1] noises, factors
     cdef Rows rows
-    cdef bint precise
+    cdef bint precise, geometric
 
     def __init__(self, Rows rows not None, bint precise):
         self.rows, self.precise, self.relative = rows, precise, rows.form == RBF
+        self.geometric = precise and rows.form != RBF and rows.form != SIGMOID
         self.noises = self.noise = np.empty(rows.n_rows)
         self.factors = np.empty(rows.n_rows)
         cdef Py_ssize_t i
-        cdef double size, terms, unit = ROUNDOFF[precise]
+        cdef double size, terms, length = 0, unit = ROUNDOFF[precise]
         for i in range(rows.n_rows):
             self.factors[i] = size = self.size_of(rows.size[i])
             self.typical += size / rows.n_rows
+            length += sqrt(2 * rows.size[i]) / rows.n_rows if self.geometric else 0
             self.largest = max(self.largest, rows.size[i] if self.relative else size)
+        if self.geometric:
+            self.typical = pow(length, 2.0 * rows.degree)
         self.typical = max(self.typical, 1e-300)
         for i in range(rows.n_rows):
             size, terms = self.factors[i] + self.typical, 4 + rows.length(i)
+            size = sqrt(size) if self.geometric else size
             if self.relative or rows.form == SIGMOID:
                 self.noises[i] = unit * ((0.7 if self.relative else 1) * terms * size + MAP_AND_SUM)
             else:
                 self.noises[i] = unit * (rows.degree * terms + MAP_AND_SUM) / 2 * size
-            self.factors[i] = max(self.factors[i] / self.typical, 1)
+            self.factors[i] = self.factor(self.factors[i])
+
+    cdef inline double factor(self, double size) noexcept:
+        return sqrt(size + self.typical) if self.geometric else max(size / self.typical, 1)
 
     cdef inline double size_of(self, double size) noexcept:
         if self.relative:
@@ -73,7 +83,7 @@ cdef class Rounding:
         cdef double[::1] factors = result
         cdef Py_ssize_t i
         for i in range(others.n_rows):
-            factors[i] = max(1, self.size_of(others.size[i]) / self.typical)
+            factors[i] = self.factor(self.size_of(others.size[i]))
         return result
 
     def floor(self, coef):
