@@ -15,7 +15,7 @@ _HOMES = {
     "load": "formats.loading",
     "export": "formats.exporting",
     "get_include": "embedding",
-    "tune": "tuning",
+    "tune": "searching",
     "SVC": "estimators",
     "NuSVC": "estimators",
     "SVR": "estimators",

@@ -17,6 +17,7 @@ from typing import Any
 
 from ..extras import require
 from ..formats.atomic import replacing
+from ..searching import resolve_scoring
 from ..tuning import Search, Study
 from ..tuning.grid import spell, spell_value
 from .data import read_training_data, training_keywords
@@ -53,12 +54,13 @@ def run(arguments: Namespace) -> None:
     figure = None if arguments.plot is None else _blank_figure(arguments, output)
     if arguments.task == "outliers":
         raise ValueError("Outlier detection has no score to tune by. Use 'widemargin train'.")
+    scoring = resolve_scoring(arguments.scoring)
     data = read_training_data(arguments)
     keywords = training_keywords(arguments, data)
     for name in (flag.lstrip("-") for flag in _AXES):
         if name in keywords:
             keywords[name] = [value for values in keywords[name] for value in values]
-    study = Study(data.rows, data.targets, arguments.folds, arguments.scoring, keywords)
+    study = Study(data.rows, data.targets, arguments.folds, scoring, keywords)
     try:
         study.run()
         search = study.conclude()

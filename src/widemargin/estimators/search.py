@@ -25,7 +25,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from ..settings import ParameterError
 from ..tuning import Search, Study
-from ..tuning.scoring import call_scorer
+from ..tuning.scoring import Scoring, call_scorer
 from .base import Classifier, ConvergenceWarning, KernelMachine, Regressor
 from .machines import SVC, SVR
 from .scorers import model_scorer
@@ -56,7 +56,7 @@ class _Searching(KernelMachine):
             raise ParameterError("scoring must be one scorer. For several, use GridSearchCV.")
         # Only an estimator knows how to break ties.
         scoring = self.scoring or ("accuracy" if getattr(self, "break_ties", False) else None)
-        scorer = None if scoring is None else model_scorer(scoring, plain)
+        scorer = None if scoring is None else Scoring(model_scorer(scoring, plain))
         study = Study(X, y, self._splits(X, y, groups), scorer, keywords)
         study.run()
         search = study.conclude(slow=ConvergenceWarning)

@@ -1,6 +1,6 @@
 """Choosing settings by cross-validation."""
 
 from .result import Search
-from .study import Study, tune
+from .study import Study
 
-__all__ = ["Search", "Study", "tune"]
+__all__ = ["Search", "Study"]

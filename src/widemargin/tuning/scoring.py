@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,6 +13,20 @@ from ..settings import ParameterError
 
 Scorer = Callable[..., float]
 """`scorer(model, X, y)`, with `sample_weight` too if there are weights and it takes them."""
+
+
+class Scoring(NamedTuple):
+    scorer: Scorer | None
+    """None for accuracy or R^2, which need no Model."""
+    name: str = "score"
+
+
+def default_scoring(task: str) -> Scoring:
+    if task == "outliers":
+        raise ParameterError(
+            "Outlier detection has no score of its own. Pass labelled rows and a scoring."
+        )
+    return Scoring(None, "accuracy" if task == "classify" else "R^2")
 
 
 def accuracy(truth: Array, predicted: Array, weights: Array) -> float:
@@ -26,26 +40,6 @@ def r_squared(truth: Array, predicted: Array, weights: Array) -> float:
     error = np.average((truth - predicted) ** 2, weights=weights)
     spread = np.average((truth - np.average(truth, weights=weights)) ** 2, weights=weights)
     return float(1 - error / spread if spread else error == 0)
-
-
-def resolve_scorer(scoring: Any, task: str) -> tuple[Scorer | None, str]:
-    """The scorer, or None for accuracy or R^2, and its name."""
-    if scoring is None:
-        if task == "outliers":
-            raise ParameterError(
-                "Outlier detection has no score of its own. Pass labelled rows and a scoring."
-            )
-        return None, "accuracy" if task == "classify" else "R^2"
-    if isinstance(scoring, str) or type(scoring).__module__.startswith("sklearn."):
-        from ..estimators.scorers import model_scorer
-
-        return model_scorer(scoring), scoring if isinstance(scoring, str) else "score"
-    if not callable(scoring):
-        raise ParameterError(
-            "scoring must be a scikit-learn scorer or its name, or a function of (model, X, y), "
-            f"not {scoring!r}."
-        )
-    return scoring, "score"
 
 
 def call_scorer(scorer: Scorer, model: Any, X: Any, y: Any, weights: Array | None) -> float:

@@ -1,4 +1,4 @@
-"""`tune`: check the data and the grid, run the chains, and refit the best cell."""
+"""One search: check the data and the grid, run the chains, and refit the best cell."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ from ..model import Model
 from ..progress import Meter
 from ..report import ConvergenceWarning
 from ..resources import resolve_threads
-from ..settings import ParameterError, Settings, check_flag
+from ..settings import ParameterError, Settings
 from ..splits import resolve_seed
 from ..training import encode, train
 from ..training_set import TrainingSet
@@ -25,44 +25,17 @@ from .folds import resolve_folds
 from .grid import AXES, Grid, completed, read_axes, spell
 from .result import Search
 from .schedule import Plan, bare_fitter, run_here, run_on_cluster
-from .scoring import resolve_scorer
+from .scoring import Scoring, default_scoring
 
 _SETTINGS = {item.name for item in fields(Settings)}
-
-
-def tune(
-    X: Any,
-    y: Any = None,
-    *,
-    folds: Any = 5,
-    scoring: Any = None,
-    refit: bool = True,
-    client: Any = None,
-    **keywords: Any,
-) -> Search:
-    """Score a grid of settings by cross-validation, and train the best on all the rows.
-
-    `keywords` are those of `train`. C, gamma, epsilon, nu, degree and coef0 may each be a list of
-    values to try. Where C or gamma matters and is left out, the data chooses its list; in
-    regression, a list of C so chosen comes with one of epsilon.
-
-    `folds` is a number of shuffled, stratified folds, a scikit-learn splitter, or pairs of
-    training rows and test rows. `scoring` is accuracy or R^2 by default; it may be a scikit-learn
-    scorer or its name, or a function of (model, X, y) that is higher for a better model.
-    `client` is a Dask client, whose workers then do the fits.
-
-    A cell that cannot be solved or scored gets NaN and a warning, and the search goes on.
-    """
-    refit = check_flag("refit", refit)
-    study = Study(X, y, folds, scoring, keywords)
-    study.run(client)
-    return study.conclude(refit, ConvergenceWarning if keywords.get("warn", True) else None)
 
 
 class Study:
     """A search under way. After an interrupted `run`, `result` has the cells that were finished."""
 
-    def __init__(self, X: Any, y: Any, folds: Any, scoring: Any, keywords: dict[str, Any]) -> None:
+    def __init__(
+        self, X: Any, y: Any, folds: Any, scoring: Scoring | None, keywords: dict[str, Any]
+    ) -> None:
         self._started = time.perf_counter()
         call = inspect.signature(train).bind(X, y, **keywords)
         call.apply_defaults()
@@ -74,7 +47,7 @@ class Study:
         if options["prepare"]:
             wanted["standardize"] = True
         settings, given = read_axes(wanted)
-        scorer, self._scoring = resolve_scorer(scoring, settings.task)
+        scorer, self._scoring = scoring or default_scoring(settings.task)
         with Team(resolve_threads(options["threads"])) as team:
             self._material = self._gather(settings, folds, scorer, team)
             data = self._material.data
@@ -106,12 +79,11 @@ class Study:
         elif y is not None and len(y := np.asarray(y).ravel()) != len(matrix):
             raise ValueError(f"X has {len(matrix)} rows but y has {len(y)}. They must match.")
         seed = resolve_seed(self._options["random_state"])
+        shows_frame = scorer is not None and model_fields["feature_names"] and table is None
         return Material(
             data=data,
             table=table,
-            frame=X
-            if scorer is not None and model_fields["feature_names"] and table is None
-            else None,
+            frame=X if shows_frame else None,
             fields=model_fields,
             y=y,
             weights=weights,

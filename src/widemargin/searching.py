@@ -1,0 +1,53 @@
+"""`tune`: the face of a search, which also takes scikit-learn's scorers."""
+
+from typing import Any
+
+from .report import ConvergenceWarning
+from .settings import ParameterError, check_flag
+from .tuning import Search, Study
+from .tuning.scoring import Scoring
+
+
+def tune(
+    X: Any,
+    y: Any = None,
+    *,
+    folds: Any = 5,
+    scoring: Any = None,
+    refit: bool = True,
+    client: Any = None,
+    **keywords: Any,
+) -> Search:
+    """Score a grid of settings by cross-validation, and train the best on all the rows.
+
+    `keywords` are those of `train`. C, gamma, epsilon, nu, degree and coef0 may each be a list of
+    values to try. Where C or gamma matters and is left out, the data chooses its list; in
+    regression, a list of C so chosen comes with one of epsilon.
+
+    `folds` is a number of shuffled, stratified folds, a scikit-learn splitter, or pairs of
+    training rows and test rows. `scoring` is accuracy or R^2 by default; it may be a scikit-learn
+    scorer or its name, or a function of (model, X, y) that is higher for a better model.
+    `client` is a Dask client, whose workers then do the fits.
+
+    A cell that cannot be solved or scored gets NaN and a warning, and the search goes on.
+    """
+    refit = check_flag("refit", refit)
+    study = Study(X, y, folds, resolve_scoring(scoring), keywords)
+    study.run(client)
+    return study.conclude(refit, ConvergenceWarning if keywords.get("warn", True) else None)
+
+
+def resolve_scoring(scoring: Any) -> Scoring | None:
+    """What `Study` takes for any `scoring` of `tune`."""
+    if scoring is None:
+        return None
+    if isinstance(scoring, str) or type(scoring).__module__.startswith("sklearn."):
+        from .estimators.scorers import model_scorer
+
+        return Scoring(model_scorer(scoring), scoring if isinstance(scoring, str) else "score")
+    if not callable(scoring):
+        raise ParameterError(
+            "scoring must be a scikit-learn scorer or its name, or a function of (model, X, y), "
+            f"not {scoring!r}."
+        )
+    return Scoring(scoring)
