@@ -2,6 +2,7 @@
 
 MAX_CLASSES = 2_000
 MAX_FEATURES = 2**31 - 2
+MAX_STANDARDIZED_FEATURES = 2**25  # of sparse rows; each has a mean and a deviation, used or not
 MAX_CATEGORIES = 256  # Features for one text column; its rarer values are encoded as zeros.
 MAX_LINE_CHARACTERS = 2**26  # in LIBSVM text
 MAX_MODEL_BYTES = 2**35

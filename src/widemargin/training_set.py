@@ -17,7 +17,7 @@ from .engine.scans import first_of_equals, hash_rows
 from .engine.table import Table
 from .engine.team import Team
 from .inputs import check_labels, check_targets, check_weights
-from .limits import MAX_CLASSES
+from .limits import MAX_CLASSES, MAX_STANDARDIZED_FEATURES
 from .settings import Settings
 
 _CLASS_BITS = MAX_CLASSES.bit_length()
@@ -47,7 +47,14 @@ class TrainingSet:
     def build(
         cls, matrix: Matrix, y: Any, sample_weight: Any, settings: Settings, team: Team
     ) -> TrainingSet:
-        n_rows = len(matrix)
+        n_rows, n_features = matrix.shape
+        too_wide = isinstance(matrix, Csr) and n_features > MAX_STANDARDIZED_FEATURES
+        if settings.standardize and too_wide:
+            raise ValueError(
+                f"The sparse rows have {n_features:,} features, and the limit for standardising is "
+                f"{MAX_STANDARDIZED_FEATURES:,}. Number the features in use without gaps, or do "
+                "not standardize."
+            )
         weights = check_weights(sample_weight, n_rows)
         classes, class_weights, codes = None, np.ones(1), np.zeros(n_rows, np.intp)
         if settings.task == "classify":
