@@ -29,7 +29,7 @@ from .geometry import Geometry, call_kernel
 from .inputs import check_queries
 from .kernels import Kernel
 from .resources import resolve_threads
-from .voting import pair_table
+from .voting import pair_table, predicted_labels
 
 if TYPE_CHECKING:
     from .engine.evaluator import Shape
@@ -49,7 +49,7 @@ class Predictor:
         self.n_features, self.feature_names = model.n_features, model.feature_names
         self.vectors, self.support = model.vectors, model.support
         self.intercept = np.ascontiguousarray(model.intercept, np.float64)
-        self.labels = np.array([-1, 1]) if model.classes is None else model.classes
+        self.labels = predicted_labels(model.classes)
         self.n_classes = 0 if model.classes is None else len(model.classes)
         self.coefficients = Coefficients.of_one_sum(model.dual_coef[0])
         if model.n_support is not None and self.n_classes > 2:

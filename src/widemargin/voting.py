@@ -1,8 +1,13 @@
-"""One against one: the order of the class pairs."""
+"""The labels that a model chooses among, and the order of their pairs, one against one."""
 
 import numpy as np
 
 from .engine.csr import Array
+
+
+def predicted_labels(classes: Array | None) -> Array:
+    """A classifier's `classes`, or without any, the labels of an outlier and an inlier."""
+    return np.array([-1, 1]) if classes is None else classes
 
 
 def class_pairs(n_classes: int) -> list[tuple[int, int]]:

@@ -53,9 +53,10 @@ def wants_table(arguments: Namespace) -> bool:
     return is_table(arguments.data) or any(given)
 
 
-def table_options(arguments: Namespace) -> TableOptions:
-    names = ("separator", "decimal", "encoding", "skip_rows", "header")
-    return TableOptions(**{name: getattr(arguments, name) for name in names})
+def table_options(arguments: Namespace, usual_decimal: str | None = None) -> TableOptions:
+    names = ("separator", "encoding", "skip_rows", "header")
+    given = {name: getattr(arguments, name) for name in names}
+    return TableOptions(decimal=arguments.decimal or usual_decimal, **given)
 
 
 def read_training_data(arguments: Namespace) -> TrainingData:
@@ -84,8 +85,11 @@ def _read_table(arguments: Namespace) -> TrainingData:
         ignore=arguments.ignore,
         categorical=arguments.categorical,
     )
+    origin = {} if target is None else {"target": target.name}
+    if arguments.decimal is not None:
+        origin["decimal"] = arguments.decimal
     if target is None or task == "outliers":
-        return TrainingData(table, None, True, {} if target is None else {"target": target.name})
+        return TrainingData(table, None, True, origin)
     if last_column:
         message = f"The target is the last column, {target.name!r}. Pass --target to choose one."
         warnings.warn(message, stacklevel=2)
@@ -97,7 +101,6 @@ def _read_table(arguments: Namespace) -> TrainingData:
         _check_classes(targets, f"{path}, column {target.name!r}")
         for message in target.notes():
             warnings.warn(message, stacklevel=2)
-    origin = {"target": target.name}
     n_skipped = len(table) - len(targets)
     return TrainingData(table[target.present], targets, True, origin, spellings, n_skipped)
 

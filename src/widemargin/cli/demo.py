@@ -5,16 +5,12 @@ Example:
 """
 
 import argparse
-from pathlib import Path
 
-from ..engine.csr import Array
-from ..extras import require
-from ..formats.atomic import replacing
-from ..model import Model
 from ..plotting import plot_model
 from ..textbook.board import chequerboard
 from ..textbook.comparison import KERNEL, compare
 from ..training import train
+from .picture import Picture
 from .terminal import say
 
 
@@ -30,7 +26,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument(
         "--plot",
-        type=Path,
         metavar="FILE",
         help="draw the model in a .png, .svg or .pdf file (needs the 'plot' extra)",
     )
@@ -42,6 +37,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> None:
     if arguments.seed < 0:
         raise ValueError(f"--seed must be 0 or more, not {arguments.seed}.")
+    picture = None
+    if arguments.plot is not None:
+        picture = Picture(arguments.plot, figsize=(7, 5.4), layout="compressed")
     data, knowns = chequerboard(spread=arguments.spread, seed=arguments.seed)
     fresh, fresh_knowns = chequerboard(400, arguments.spread, seed=arguments.seed + 1)
     model = train(data, knowns.astype(int), gamma=KERNEL.gamma, bias="regularized")
@@ -49,19 +47,11 @@ def run(arguments: argparse.Namespace) -> None:
     say(f"Chequerboard: {len(data)} points, {len(model.support)} support vectors")
     say(f"Known data: {100 * (model.predict(data) == knowns).mean():5.2f}% correct")
     say(f"Fresh data: {100 * (model.predict(fresh) == fresh_knowns).mean():5.2f}% correct")
-    if arguments.plot:
-        _save_picture(model, data, knowns, arguments.plot)
+    if picture is not None:
+        plot_model(model, data, knowns, ax=picture.axes).set_aspect("equal")
+        picture.save()
         say(f"Wrote {arguments.plot}")
     if arguments.compare:
         say("")
         for line in compare(data, knowns, others={}, patience=0.2):
             say(line)
-
-
-def _save_picture(model: Model, data: Array, knowns: Array, path: Path) -> None:
-    # A figure made without pyplot needs no display.
-    figure = require("matplotlib.figure", "plot").Figure(figsize=(7, 5.4), layout="compressed")
-    axes = plot_model(model, data, knowns, ax=figure.subplots())
-    axes.set_aspect("equal")
-    with replacing(path) as file:
-        figure.savefig(file, format=path.suffix[1:] or "png", dpi=120, bbox_inches="tight")

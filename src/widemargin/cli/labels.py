@@ -8,13 +8,7 @@ import numpy as np
 
 from ..engine.csr import Array
 from ..model import Model
-
-OUTLIER_CLASSES = np.array([-1, 1])
-
-
-def classes_of(model: Model) -> Array:
-    """The labels that a classifier or an outlier model predicts."""
-    return OUTLIER_CLASSES if model.classes is None else model.classes
+from ..voting import predicted_labels
 
 
 def positions(labels: Array, classes: Array) -> Array:
@@ -24,7 +18,7 @@ def positions(labels: Array, classes: Array) -> Array:
 
 def positions_of_numbers(numbers: Array, model: Model) -> Array:
     """The same for labels read as numbers, which also match classes of text such as "007"."""
-    return _look_up(numbers.tolist(), [as_number(label) for label in classes_of(model)])
+    return _look_up(numbers.tolist(), map(as_number, predicted_labels(model.classes)))
 
 
 def as_number(label: Any) -> float | None:

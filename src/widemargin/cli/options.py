@@ -96,6 +96,12 @@ def check_output(path: str, *inputs: str) -> None:
             raise ValueError(f"{path}: the output would overwrite an input. Give it another name.")
 
 
+def check_apart(model: str, path: str, what: str) -> None:
+    """Refuse a second output that would take the place of the model."""
+    if os.path.realpath(path) == os.path.realpath(model):
+        raise ValueError(f"{model}: the model and the {what} need different names.")
+
+
 def model_output(arguments: argparse.Namespace) -> str:
     """Where to save the model: `-o`, or the data's name with .wm. Checked as by `check_output`."""
     output: str = arguments.output or f"{Path(arguments.data.removesuffix('.gz')).stem}.wm"

@@ -24,7 +24,8 @@ from ..formats.atomic import replacing
 from ..formats.class_names import class_names
 from ..formats.loading import load
 from ..model import Model
-from .labels import classes_of, positions
+from ..voting import predicted_labels
+from .labels import positions
 from .options import add_file_options, add_run_options, check_output
 from .queries import Batch, QueryFile
 from .results import CsvResults, JsonResults
@@ -102,7 +103,7 @@ class _Tally:
         if self.model.task == "outliers":
             self.outliers.add(predicted)
         if self.names is not None:
-            predicted = positions(predicted, classes_of(self.model))
+            predicted = positions(predicted, predicted_labels(self.model.classes))
         self.score.add(batch.truth, predicted[batch.present])
         return predicted
 

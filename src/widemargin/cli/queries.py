@@ -14,8 +14,9 @@ from ..formats.tables import read_batches
 from ..model import Model
 from ..preparation import Table
 from ..preparation.kinds import numbers_of
+from ..voting import predicted_labels
 from .data import table_options, wants_table
-from .labels import classes_of, positions_of_numbers
+from .labels import positions_of_numbers
 
 # With many classes, the decision values of a batch outweigh its rows.
 _MOST_VALUES = 2**22
@@ -77,7 +78,9 @@ class QueryFile:
         arguments, model = self.arguments, self.model
         name = arguments.target or model.origin.get("target")
         name = None if name is None else str(name)
-        for table, target in read_batches(arguments.data, table_options(arguments), target=name):
+        options = table_options(arguments, model.origin.get("decimal"))
+        wanted = None if model.encoding is None else model.encoding.columns_used
+        for table, target in read_batches(arguments.data, options, target=name, wanted=wanted):
             if target is None and arguments.target is not None:
                 raise ValueError(f"{arguments.data} has no column {name!r} for --target.")
             if model.encoding is not None:
@@ -88,7 +91,9 @@ class QueryFile:
             elif model.task == "regress":
                 yield Batch(model, rows, target.present, target.numbers())
             else:
-                yield Batch(model, rows, target.present, target.indices(classes_of(model)))
+                yield Batch(
+                    model, rows, target.present, target.indices(predicted_labels(model.classes))
+                )
 
 
 def _plain_numbers(table: Table, model: Model) -> Array:

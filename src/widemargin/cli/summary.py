@@ -22,6 +22,7 @@ def model_facts(model: Model) -> dict[str, Any]:
         "feature_names": getattr(model.encoding or model, "feature_names", None),
         "columns": columns,
         "target": model.origin.get("target"),
+        "decimal": model.origin.get("decimal"),
         "index_base": model.origin.get("index_base"),
         "classes": None if model.classes is None else class_names(model),
         "support_vectors": len(model.support),
@@ -42,6 +43,8 @@ def model_lines(model: Model) -> list[str]:
     ]
     if "target" in model.origin:
         rows.append(("Target", str(model.origin["target"])))
+    if "decimal" in model.origin:
+        rows.append(("Decimal mark", f"{model.origin['decimal']!r}, which predict expects too"))
     if model.classes is not None:
         names = class_names(model)
         more = len(names) - _MOST_CLASSES_NAMED

@@ -13,7 +13,7 @@ from ..formats.libsvm_data import read_queries
 from ..formats.libsvm_model import integer_labels
 from ..formats.loading import load
 from ..model import Model
-from .labels import classes_of
+from ..voting import predicted_labels
 from .libsvm_style import attach_values, check_probability_task, most_probable
 from .options import check_output, input_path
 from .scores import RegressionScore
@@ -40,7 +40,7 @@ def run(arguments: Namespace) -> None:
     errors, n_correct, n_labelled = RegressionScore(), 0, 0
     with replacing(arguments.output) as file:
         if arguments.b:
-            labels = integer_labels(classes_of(model))
+            labels = integer_labels(predicted_labels(model.classes))
             file.write(f"labels {' '.join(map(str, labels))}\n".encode())
         for queries in read_queries(arguments.data, model):
             if arguments.b:
@@ -68,7 +68,7 @@ def run(arguments: Namespace) -> None:
 
 
 def _check_model(model: Model, arguments: Namespace) -> None:
-    if model.encoding is not None or classes_of(model).dtype.kind not in "iuf":
+    if model.encoding is not None or predicted_labels(model.classes).dtype.kind not in "iuf":
         raise ValueError(
             f"{arguments.model} takes a table, or has labels that are not numbers. "
             "Use 'widemargin predict'."

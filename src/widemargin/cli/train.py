@@ -9,7 +9,6 @@ examples:
   widemargin train houses.csv --target price --task regress --ignore id,address
 """
 
-import os
 import warnings
 from argparse import ArgumentParser, Namespace
 from typing import Any
@@ -20,7 +19,7 @@ from ..splits import fold_splits, held_out_split
 from ..training import train
 from .data import TrainingData, read_training_data, training_keywords
 from .labels import positions
-from .options import add_training_options, check_output, count, model_output
+from .options import add_training_options, check_apart, check_output, count, model_output
 from .scores import ClassScore, OutlierScore, RegressionScore, Score
 from .summary import model_facts, model_lines
 from .terminal import counted, say, say_json
@@ -69,8 +68,7 @@ def _check_arguments(arguments: Namespace, output: str) -> None:
         raise ValueError("--folds must be 2 or more. To skip the score, pass --no-score.")
     if arguments.checkpoint is not None:
         check_output(arguments.checkpoint, arguments.data)
-        if os.path.realpath(arguments.checkpoint) == os.path.realpath(output):
-            raise ValueError(f"{output}: the model and the checkpoint need different names.")
+        check_apart(output, arguments.checkpoint, "checkpoint")
 
 
 def _question_default_cost(arguments: Namespace, data: TrainingData) -> None:

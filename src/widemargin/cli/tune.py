@@ -12,16 +12,14 @@ examples:
 import os
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any
 
-from ..extras import require
-from ..formats.atomic import replacing
 from ..searching import resolve_scoring
 from ..tuning import Search, Study
 from ..tuning.grid import spell, spell_value
 from .data import read_training_data, training_keywords
-from .options import add_training_options, check_output, count, gamma, model_output
+from .options import add_training_options, check_apart, count, gamma, model_output
+from .picture import Picture
 from .summary import model_facts, model_lines
 from .terminal import aligned, counted, say, say_json
 
@@ -33,7 +31,6 @@ _AXES: dict[str, Callable[[str], Any]] = {
     "--degree": int,
     "--coef0": float,
 }
-_PICTURES = (".png", ".svg", ".pdf")
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -51,7 +48,10 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(arguments: Namespace) -> None:
     output = model_output(arguments)
-    figure = None if arguments.plot is None else _blank_figure(arguments, output)
+    picture = None
+    if arguments.plot is not None:
+        picture = Picture(arguments.plot, arguments.data, layout="constrained")
+        check_apart(output, arguments.plot, "picture")
     if arguments.task == "outliers":
         raise ValueError("Outlier detection has no score to tune by. Use 'widemargin train'.")
     scoring = resolve_scoring(arguments.scoring)
@@ -69,10 +69,9 @@ def run(arguments: Namespace) -> None:
         raise
     assert search.model is not None
     data.stamp(search.model).save(output)
-    if figure is not None:
-        search.plot(figure.subplots())
-        with replacing(arguments.plot) as file:
-            figure.savefig(file, format=Path(arguments.plot).suffix[1:], dpi=120)
+    if picture is not None:
+        search.plot(picture.axes)
+        picture.save()
     _report(search, arguments, len(data.rows), output)
 
 
@@ -85,17 +84,6 @@ def _list_of(read: Callable[[str], Any]) -> Callable[[str], list[Any]]:
             raise ArgumentTypeError(f"{text!r} is not a list of values like 1,2,3{hint}") from None
 
     return values
-
-
-def _blank_figure(arguments: Namespace, output: str) -> Any:
-    """Made before the search, so that what would stop the picture is found at once."""
-    path = arguments.plot
-    if Path(path).suffix.lower() not in _PICTURES:
-        raise ValueError(f"{path}: the name of the picture must end in {' or '.join(_PICTURES)}.")
-    check_output(path, arguments.data)
-    if os.path.realpath(path) == os.path.realpath(output):
-        raise ValueError(f"{path}: the model and the picture need different names.")
-    return require("matplotlib.figure", "plot").Figure(layout="constrained")
 
 
 def _report(search: Search, arguments: Namespace, n_rows: int, output: str | None) -> None:

@@ -11,6 +11,7 @@ from .. import __version__
 from ..calibration import PROBABILITY_FLOOR, Calibration
 from ..engine.csr import Array
 from ..model import Model
+from ..voting import pair_table, predicted_labels
 from .atomic import FilePath, replacing
 from .class_names import class_names
 from .formula import Expansion, Hyperplanes, formula_of, input_names
@@ -36,7 +37,7 @@ def write_onnx(model: Model, path: FilePath) -> None:
     ]
     metadata = {}
     if model.classes is not None:
-        metadata["labels"] = json.dumps(_label_table(model, model.classes).tolist())
+        metadata["labels"] = json.dumps(_label_table(model).tolist())
         if model.calibration is not None:
             shares = _probabilities(op, model.calibration, values, len(model.classes))
             outputs.append(describe(shares, DOUBLE, ["rows", len(model.classes)]))
@@ -144,13 +145,14 @@ def _prediction(op: Builder, model: Model, values: str) -> int:
     if model.task == "regress":
         op("Squeeze", values, [1], name="prediction")
         return DOUBLE
-    labels = np.array([-1, 1]) if model.classes is None else _label_table(model, model.classes)
+    labels = _label_table(model)
     test = "GreaterOrEqual" if model.task == "classify" and len(labels) == 2 else "Greater"
     positive = op("Cast", op(test, values, 0.0), to=INT64)
     if len(labels) == 2:
         winners = op("Squeeze", positive, [1])
     else:
-        pairs, is_first = _pair_table(len(labels))
+        pairs = pair_table(len(labels))
+        is_first = np.triu(np.ones(pairs.shape))
         outcomes = op("Gather", op("Cast", positive, to=DOUBLE), pairs, axis=1)
         votes = op("Add", op("Mul", outcomes, 2.0 * is_first - 1), 1.0 - is_first)
         winners = op("ArgMax", op("ReduceSum", votes, [2], keepdims=0), axis=1, keepdims=0)
@@ -158,22 +160,15 @@ def _prediction(op: Builder, model: Model, values: str) -> int:
     return onnx.helper.np_dtype_to_tensor_dtype(labels.dtype)
 
 
-def _label_table(model: Model, classes: Array) -> Array:
+def _label_table(model: Model) -> Array:
     """The labels in a type that ONNX has: bool, int64, uint64, double or text."""
+    classes = predicted_labels(model.classes)
     if classes.dtype == object and not isinstance(classes[0], str):
         classes = np.array(classes.tolist())
     widest = {"b": np.bool_, "i": np.int64, "u": np.uint64, "f": np.float64}
     if classes.dtype.kind in widest:
         return classes.astype(widest[classes.dtype.kind])
     return np.array(class_names(model), object)
-
-
-def _pair_table(n_classes: int) -> tuple[Array, Array]:
-    """For each class and each other class, their pair's number, and whether the class is first."""
-    pairs = np.zeros((n_classes, n_classes), np.int64)
-    pairs[np.triu_indices(n_classes, 1)] = np.arange(n_classes * (n_classes - 1) // 2)
-    others = (pairs + pairs.T)[~np.eye(n_classes, dtype=bool)].reshape(n_classes, -1)
-    return others, np.triu(np.ones(others.shape))
 
 
 def _probabilities(op: Builder, calibration: Calibration, values: str, n_classes: int) -> str:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import gzip
 import os
 import zlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 from typing import Any
@@ -44,7 +44,7 @@ def read_table(
 ) -> tuple[Table, Target | None]:
     """A file's feature columns, and its target column: a name, or -1 for the last."""
     source = os.fspath(path)
-    batches = list(_read(source, options, target, list(ignore), training=True))
+    batches = list(_read(source, options, target, list(ignore), None, training=True))
     first, target_name = batches[0]
     whole = replace(
         first,
@@ -61,10 +61,17 @@ def read_table(
 
 
 def read_batches(
-    path: FilePath, options: TableOptions = _DEFAULTS, *, target: str | None = None
+    path: FilePath,
+    options: TableOptions = _DEFAULTS,
+    *,
+    target: str | None = None,
+    wanted: Sequence[str] | None = None,
 ) -> Iterator[tuple[Table, Target | None]]:
-    """As `read_table`, some rows at a time. The file need not have the target column."""
-    for batch, target_name in _read(os.fspath(path), options, target, [], training=False):
+    """As `read_table`, some rows at a time. The file need not have the target column.
+
+    If it has all the `wanted` columns, its others are not read.
+    """
+    for batch, target_name in _read(os.fspath(path), options, target, [], wanted, training=False):
         yield _split(batch, target_name)
 
 
@@ -73,6 +80,7 @@ def _read(
     options: TableOptions,
     target: str | int | None,
     ignore: list[str],
+    wanted: Sequence[str] | None,
     training: bool,
 ) -> Iterator[tuple[Table, str | None]]:
     """Each batch, with the file's own name for the target column."""
@@ -91,6 +99,8 @@ def _read(
             elif target is not None:
                 target = finder.match(target) if training else finder.find(target)
             ignored = {finder.match(name) for name in ignore} - {target}
+            if wanted and None not in (found := set(map(finder.find, wanted))):
+                ignored = set(reader.names) - {*found, target}
             # Among unlabelled rows, one of nothing but gaps is still owed its prediction.
             for batch in reader.batches(ignored, target, not training and target is None):
                 n_rows += len(batch)

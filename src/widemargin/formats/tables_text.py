@@ -236,7 +236,8 @@ class TextReader:
             elif ("." if mark == "," else ",") in text and _is_number(text):
                 raise ValueError(
                     f"{self._source}, line {lines[cells.index(cell)]}, column {quote(name)}: "
-                    f"{quote(text)} does not fit --decimal '{mark}'. Correct the one or the other."
+                    f"{quote(text)} does not fit the decimal mark '{mark}'. Correct the cell, or "
+                    "state this file's mark with --decimal."
                 )
         return tuple(map(plain.get, cells, cells))
 

@@ -48,6 +48,11 @@ class Encoding:
         """The columns of `transform`'s result; a one-hot feature is called "column=category"."""
         return tuple(name for rule in self.rules for name in rule.feature_names)
 
+    @property
+    def columns_used(self) -> list[str]:
+        """The columns of the training table that were not left out."""
+        return [rule.name for rule in self.rules if rule.fill is not None]
+
     def transform(self, table: Any) -> Matrix:
         """The features in float64. Columns are found by name, and extra ones are ignored."""
         table = as_table(table)
