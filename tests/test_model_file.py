@@ -224,3 +224,10 @@ def test_files_from_earlier_releases_predict_the_same(kind):
                 assert found[name] == expected
             else:
                 np.testing.assert_allclose(found[name], expected, rtol=1e-9, atol=1e-11)
+
+
+@pytest.mark.parametrize("name", ["model.onnx", "model.c", "model.libsvm"])
+def test_save_does_not_pose_as_an_export(name, tmp_path):
+    with pytest.raises(ValueError, match=r"widemargin\.export"):
+        wm.train([[0.0], [1.0]], [0, 1]).save(tmp_path / name)
+    assert not list(tmp_path.iterdir())

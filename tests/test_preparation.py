@@ -15,6 +15,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from widemargin.engine.csr import Csr
 from widemargin.limits import MAX_CATEGORIES
+import widemargin as wm
 from widemargin.preparation import Encoding, as_table, drop_unlabelled
 from widemargin.preparation.rules import weighted_median
 
@@ -343,7 +344,7 @@ def test_what_is_not_a_table_is_refused(table, error, message):
     ],
 )
 def test_rows_without_a_target_are_dropped(y, expected):
-    table, targets, weights = drop_unlabelled({"x": [1, 2, 3, "four"]}, y, [5, 6, 7, 8])
+    table, targets, weights, _ = drop_unlabelled({"x": [1, 2, 3, "four"]}, y, [5, 6, 7, 8])
     assert_array_equal(targets, np.array(expected), strict=True)
     assert_array_equal(weights, [5, 8])
     with pytest.raises(ValueError, match="Row 3 "):
@@ -355,3 +356,14 @@ def test_targets_must_fit_the_table():
         drop_unlabelled(MIXED, [1, 2], None)
     with pytest.raises(ValueError, match="No row has a target"):
         drop_unlabelled(MIXED, [None] * 4, None)
+
+
+def test_support_counts_the_rows_without_a_target():
+    x = np.arange(12.0)
+    y = [None, "low", None, *["low"] * 3, None, *["high"] * 5]
+    model = wm.train({"x": x}, y, prepare=True, sample_weight=2.0)
+    np.testing.assert_array_equal(x[model.support], model.support_vectors[:, 0])
+    with pytest.raises(ValueError, match="no rows to predict"):
+        model.predict({"x": x[:0]})
+    with pytest.raises(ValueError, match="prepare must be True or False"):
+        wm.train({"x": x}, y, prepare="no")

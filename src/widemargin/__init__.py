@@ -1,6 +1,7 @@
 """Exact kernel support vector machines."""
 
 from importlib import import_module
+from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
 
 __version__ = "0.1.0"
@@ -10,12 +11,14 @@ _HOMES = {
     "train": "training",
     "Model": "model",
     "Report": "report",
+    "Progress": "report",
     "ConvergenceWarning": "report",
     "build_info": "engine.simd",
     "load": "formats.loading",
     "export": "formats.exporting",
     "get_include": "embedding",
     "tune": "searching",
+    "Search": "tuning",
     "SVC": "estimators",
     "NuSVC": "estimators",
     "SVR": "estimators",
@@ -24,7 +27,7 @@ _HOMES = {
     "SVCCV": "estimators",
     "SVRCV": "estimators",
 }
-_SUBMODULES = ("textbook", "reference", "dask")
+_SUBMODULES = ("textbook", "reference", "plotting", "dask")
 _LINEAR_ONLY = {
     "LinearSVC": 'SVC(kernel="linear")',
     "LinearSVR": 'SVR(kernel="linear")',
@@ -32,11 +35,25 @@ _LINEAR_ONLY = {
 }
 
 if TYPE_CHECKING:
+    from .embedding import get_include as get_include
+    from .engine.simd import build_info as build_info
+    from .estimators import *  # noqa: F403
+    from .formats.exporting import export as export
+    from .formats.loading import load as load
     from .model import Model as Model
+    from .report import ConvergenceWarning as ConvergenceWarning
+    from .report import Progress as Progress
+    from .report import Report as Report
+    from .searching import tune as tune
     from .training import train as train
+    from .tuning import Search as Search
 
 
 def __getattr__(name: str) -> Any:
+    if name == "__all__":
+        return [
+            each for each, home in _HOMES.items() if home != "estimators" or find_spec("sklearn")
+        ]
     if name in _SUBMODULES:
         return import_module(f".{name}", __name__)
     if name in _LINEAR_ONLY:

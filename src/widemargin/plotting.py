@@ -9,6 +9,7 @@ from .engine.csr import Array, Csr, Matrix
 from .extras import require
 from .inputs import check_queries
 from .model import Model
+from .voting import predicted_labels
 
 _INK = "#222222"
 _MOST_LEGEND_ENTRIES = 20
@@ -67,7 +68,7 @@ def _draw_surface(ax: Any, model: Model, grid: Array, rows: Array, targets: Arra
 
 
 def _draw_regions(ax: Any, model: Model, grid: Array, rows: Array, targets: Array) -> None:
-    classes = np.array([-1, 1]) if model.classes is None else model.classes
+    classes = predicted_labels(model.classes)
     points, shape = grid.reshape(2, -1).T, grid[0].shape
     palette = require("matplotlib", "plot").colormaps["tab10" if len(classes) <= 10 else "turbo"]
     colours = palette(np.arange(len(classes)) / max(len(classes) - 1, 9))

@@ -132,6 +132,8 @@ class Predictor:
             queries = check_queries(X, self.n_features, self.feature_names)
         else:
             queries = self.encoding.transform(X)
+            if not len(queries):
+                raise ValueError("The table has no rows to predict.")
         with Team(1 if len(queries) == 1 else resolve_threads(threads)) as team:
             return self._in_batches(queries, team, choosing, finish)
 

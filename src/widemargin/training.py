@@ -7,6 +7,7 @@ import time
 import warnings
 from collections.abc import Callable, Mapping
 from contextlib import nullcontext
+from dataclasses import replace
 from typing import Any
 
 from .assembly import assemble
@@ -19,7 +20,7 @@ from .probability import Calibrator
 from .progress import Meter, pair_costs
 from .report import ConvergenceWarning, Progress
 from .resources import resolve_threads
-from .settings import Settings
+from .settings import Settings, check_flag
 from .splits import resolve_seed
 from .training_set import TrainingSet
 from .warm_start import starts_from
@@ -79,7 +80,7 @@ def train(
         class_weight=class_weight,
         probability=probability,
         bias=bias,
-        standardize=standardize or prepare,
+        standardize=check_flag("prepare", prepare) or standardize,
         memory=memory,
         relax=relax,
         max_rounds=max_rounds,
@@ -89,7 +90,7 @@ def train(
     if prepare:
         from .preparation import drop_unlabelled
 
-        X, y, sample_weight = drop_unlabelled(X, y, sample_weight)
+        X, y, sample_weight, labelled = drop_unlabelled(X, y, sample_weight)
         X, fields = encode(X, check_weights(sample_weight, len(X)))
     with Team(resolve_threads(threads)) as team:
         data = TrainingSet.build(check_rows(X), y, sample_weight, settings, team)
@@ -108,6 +109,8 @@ def train(
         with Meter(progress, costs) as meter, keeper or nullcontext():
             machines = fitter.fit(starts, team, meter, calibrate, keeper)
     model = assemble(fitter, machines, time.perf_counter() - started, **fields)
+    if prepare:
+        model = replace(model, support=labelled[model.support])
     if warn and model.report is not None and model.report.reason:
         warnings.warn(model.report.reason, ConvergenceWarning, stacklevel=2)
     return model

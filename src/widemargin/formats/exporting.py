@@ -13,6 +13,15 @@ _WRITERS = {
 }
 
 
+def check_not_export(path: FilePath) -> None:
+    """Refuse to save a model file under a name that promises another format."""
+    if Path(path).suffix.lower() in _WRITERS:
+        raise ValueError(
+            f"{path}: a model is a .wm file. For this format, use 'widemargin export' or "
+            "widemargin.export."
+        )
+
+
 def export(model: Model, path: FilePath) -> None:
     """Write `model` as C99 (.c), ONNX (.onnx) or a LIBSVM model (.libsvm), by the path's ending.
 

@@ -24,6 +24,7 @@ from ..model import Model
 from ..report import Report
 from ..resources import available_memory
 from .atomic import FilePath, replacing
+from .exporting import check_not_export
 from .model_labels import decode_labels, encode_labels
 
 FORMAT = "widemargin model"
@@ -43,6 +44,7 @@ class _RefusedError(Exception):
 
 
 def write_model(model: Model, path: FilePath) -> None:
+    check_not_export(path)
     description, arrays = _take_apart(model)
     text = json.dumps(description, indent=1, default=_json_value).encode()
     try:

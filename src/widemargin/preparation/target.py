@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -89,15 +89,25 @@ class Target:
         return [f"In column {quote(self.name)}, {warning}." for warning in warnings]
 
 
-def drop_unlabelled(X: Any, y: Any, sample_weight: Any) -> tuple[Table, Array | None, Array | None]:
+class Labelled(NamedTuple):
+    table: Table
+    targets: Array | None
+    weights: Array | None
+    rows: Array
+    """Where they were among all the rows."""
+
+
+def drop_unlabelled(X: Any, y: Any, sample_weight: Any) -> Labelled:
     """The table, targets and weights without the rows whose target is null or blank."""
     table = as_table(X)
     targets = None if y is None else _one_a_row(as_cells(y), "y", table)
     weights = None
     if sample_weight is not None:
-        weights = _one_a_row(np.asarray(sample_weight), "sample_weight", table)
+        weights = np.asarray(sample_weight)
+        weights = weights if weights.ndim else np.full(len(table), weights)
+        weights = _one_a_row(weights, "sample_weight", table)
     if targets is None:
-        return table, None, weights
+        return Labelled(table, None, weights, np.arange(len(table)))
     labelled = ~as_table({"y": targets}).column("y").nulls()
     if not labelled.all():
         if not labelled.any():
@@ -106,7 +116,7 @@ def drop_unlabelled(X: Any, y: Any, sample_weight: Any) -> tuple[Table, Array | 
         weights = None if weights is None else weights[labelled]
     if targets.dtype == object and len({isinstance(label, str) for label in targets}) == 1:
         targets = np.array(targets.tolist())
-    return table, targets, weights
+    return Labelled(table, targets, weights, np.flatnonzero(labelled))
 
 
 def _one_a_row(values: Array, name: str, table: Table) -> Array:

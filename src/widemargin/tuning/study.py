@@ -64,7 +64,7 @@ class Study:
         if self._options["prepare"]:
             from ..preparation import as_table, drop_unlabelled
 
-            table, y, sample_weight = drop_unlabelled(X := as_table(X), y, sample_weight)
+            table, y, sample_weight, _ = drop_unlabelled(X := as_table(X), y, sample_weight)
             if len(table) < len(X) and not isinstance(folds, int | np.integer):
                 raise ValueError(
                     "Some rows have no target, so folds of your own would not match the rows that "
