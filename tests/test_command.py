@@ -133,7 +133,7 @@ def test_a_table_from_training_to_prediction(command):
     spelled = [{7: "007", 8: "8"}[label] for label in expected]
     assert Path("out.csv").read_text().split() == ["prediction", *spelled]
     write_table("new.csv", {"size": X[:, 0], "other": Y})
-    assert "no column 'colour'" in command.error("predict train.wm new.csv")
+    assert "no column 'colour'" in command.error("predict train.wm new.csv --decimal .")
 
 
 def test_a_table_for_a_model_without_an_encoding(command, files):
@@ -324,3 +324,77 @@ class TestPipesAndTerminals:
         os.close(screen)
         os.close(terminal)
         assert shown.startswith("Predicted 40 rows")
+
+
+def test_standardising_is_refused_past_its_limit(command):
+    Path("wide.svm").write_text("1 1:1 2147483646:1\n-1 2:1\n")
+    assert "limit for standardising is 33,554,432" in command.error("train wide.svm --standardize")
+
+
+def test_predict_keeps_the_decimal_mark_of_training(command):
+    masses = np.arange(1000, 9000, 250)
+    columns = {"mass": [f"{mass:,}".replace(",", ".") for mass in masses], "heavy": masses > 5000}
+    write_table("birds.tsv", {"version": ["1.5"] * len(masses)} | columns, delimiter="\t")
+    command("train birds.tsv --decimal , --ignore version -C 100 -q")
+    assert json.loads(command("predict birds.wm birds.tsv --json").out)["accuracy"] == 1
+    write_table("points.csv", {"mass": [1000.5, 8000.5]})
+    assert "state this file's mark" in command.error("predict birds.wm points.csv")
+    assert command("predict birds.wm points.csv --decimal .").out.split()[1:] == ["False", "True"]
+
+
+def test_unnamed_columns_keep_their_numbers_without_the_target(command):
+    table = np.column_stack([Y, X])
+    np.savetxt("whole.csv", table, "%g", ",")
+    np.savetxt("bare.csv", table[:, 1:], "%g", ",")
+    command("train whole.csv --no-header --target 0 --ignore 3 -q")
+    whole, bare = (
+        command(f"predict whole.wm {name}.csv --no-header") for name in ("whole", "bare")
+    )
+    assert bare.out == whole.out
+    assert "Accuracy" in whole.err and "Accuracy" not in bare.err
+
+
+def test_an_ignored_column_is_not_the_default_target(command):
+    write_table("notes.csv", {"x": X[:, 0], "kind": Y, "note": ["a", "b"] * 60})
+    assert json.loads(command("train notes.csv --ignore note --json").out)["target"] == "kind"
+
+
+def test_a_value_may_begin_with_a_minus(command, files):
+    command("train train.svm --class-weight -1=2 --kernel poly --coef0 -1e-3 -q")
+    params = wm.load("train.wm").params
+    assert (params["class_weight"], params["coef0"]) == ([2, 1], -1e-3)
+
+
+@pytest.mark.parametrize("name", ["other.csv", "other.parquet", "-"])
+def test_a_model_does_not_take_the_place_of_a_table(command, files, name):
+    Path(name).write_text("precious")
+    assert "-o names the model's file" in command.error(f"train train.svm -o {name}")
+    assert Path(name).read_text() == "precious"
+
+
+@pytest.mark.parametrize("name", ["out.parquet", "out.tsv", "out.xlsx", "out.csv.gz", "out.wm"])
+def test_predictions_do_not_pose_as_another_format(command, files, name):
+    assert "CSV or JSON" in command.error(f"predict model.wm test.svm -o {name}")
+    assert not Path(name).exists()
+
+
+def test_targets_that_do_not_suit_the_defaults_are_questioned(command):
+    write_rows("small.svm", X, SIGNAL / 1000)
+    assert "Try --epsilon 0.0001" in command("train small.svm --task regress -q").err
+    assert not command("train small.svm --task regress --epsilon 1e-4 -q").err
+    write_rows("prices.svm", X[:35], range(35))
+    assert "pass --task regress" in command("train prices.svm -q").err
+
+
+def test_a_fit_resumes_from_its_checkpoint(command, files):
+    def fit(flags):
+        line = f"train train.svm -C 10 --no-score --json {flags}"
+        return json.loads(command(line).out)["report"]
+
+    plain = fit("")
+    assert not fit(f"--checkpoint fit.state --max-iter {plain['steps'][0] // 2}")["converged"]
+    resumed, again = fit("--checkpoint fit.state"), fit("--checkpoint fit.state")
+    assert again["steps"][0] < resumed["steps"][0] < plain["steps"][0]
+    assert resumed["objective"] == pytest.approx(plain["objective"], rel=1e-5)
+    assert "other settings" in command.error("train train.svm --checkpoint fit.state")
+    assert "left alone" in command.error("train train.svm --checkpoint test.svm")

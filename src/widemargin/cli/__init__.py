@@ -7,11 +7,12 @@ of its docstring is its summary, and the rest ends its help. Only the chosen one
 import argparse
 import ast
 import os
+import re
 import sys
 import warnings
 from collections.abc import Sequence
 from importlib import import_module
-from typing import NoReturn
+from typing import Any, NoReturn
 
 from .. import __version__
 from .terminal import inert, note
@@ -31,6 +32,11 @@ INTERRUPTED, PIPE_CLOSED = 130, 141
 
 
 class _Parser(argparse.ArgumentParser):
+    def __init__(self, **options: Any) -> None:
+        super().__init__(**options)
+        # Before Python 3.14, argparse takes values such as -1e-3 and -1=2 for unknown flags.
+        self._negative_number_matcher = re.compile(r"-\.?\d")
+
     def error(self, message: str) -> NoReturn:
         self.exit(2, f"{self.prog}: error: {inert(message)} (see '{self.prog} --help')\n")
 

@@ -24,6 +24,8 @@ _KEYWORDS = (
     *("probability", "tol", "max_iter", "memory", "random_state", "threads"),
 )
 _TABLE_FLAGS = ("target", "separator", "decimal", "header", "ignore", "categorical")
+_MANY_CLASSES = 30
+_REGRESS_HINT = "To predict a quantity, pass --task regress."
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,10 +55,9 @@ def wants_table(arguments: Namespace) -> bool:
     return is_table(arguments.data) or any(given)
 
 
-def table_options(arguments: Namespace, usual_decimal: str | None = None) -> TableOptions:
-    names = ("separator", "encoding", "skip_rows", "header")
-    given = {name: getattr(arguments, name) for name in names}
-    return TableOptions(decimal=arguments.decimal or usual_decimal, **given)
+def table_options(arguments: Namespace) -> TableOptions:
+    names = ("separator", "decimal", "encoding", "skip_rows", "header")
+    return TableOptions(**{name: getattr(arguments, name) for name in names})
 
 
 def read_training_data(arguments: Namespace) -> TrainingData:
@@ -85,9 +86,11 @@ def _read_table(arguments: Namespace) -> TrainingData:
         ignore=arguments.ignore,
         categorical=arguments.categorical,
     )
-    origin = {} if target is None else {"target": target.name}
+    origin: dict[str, Any] = {} if target is None else {"target": target.name}
     if arguments.decimal is not None:
         origin["decimal"] = arguments.decimal
+    if arguments.header is False and target is not None:
+        origin["n_columns"] = len({*table.names, target.name, *arguments.ignore})
     if target is None or task == "outliers":
         return TrainingData(table, None, True, origin)
     if last_column:
@@ -139,8 +142,11 @@ def _check_classes(labels: Array, place: str) -> None:
             "To learn from one class, pass --task outliers."
         )
     else:
+        if labels.dtype.kind in "if" and len(classes) > max(_MANY_CLASSES, len(labels) / 10):
+            message = f"{place}: {len(labels):,} rows have {len(classes):,} different numbers"
+            warnings.warn(f"{message} as classes. {_REGRESS_HINT}", stacklevel=2)
         return
-    raise ValueError(f"{place}: {fault}. To predict a quantity, pass --task regress.")
+    raise ValueError(f"{place}: {fault}. {_REGRESS_HINT}")
 
 
 def _class_weight(items: list[str], data: TrainingData) -> str | dict[Any, float]:

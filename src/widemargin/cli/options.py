@@ -7,6 +7,8 @@ from collections.abc import Collection
 from pathlib import Path
 
 from ..formats.atomic import check_writable
+from ..formats.exporting import check_not_export
+from ..formats.tables import is_table
 
 
 def input_path(text: str) -> str:
@@ -105,9 +107,10 @@ def check_apart(model: str, path: str, what: str) -> None:
 def model_output(arguments: argparse.Namespace) -> str:
     """Where to save the model: `-o`, or the data's name with .wm. Checked as by `check_output`."""
     output: str = arguments.output or f"{Path(arguments.data.removesuffix('.gz')).stem}.wm"
-    if Path(output).suffix.lower() in (".c", ".onnx", ".libsvm"):
-        raise ValueError(f"{output}: a model is a .wm file. Convert it with 'widemargin export'.")
     check_output(output, arguments.data)
+    check_not_export(output)
+    if output == "-" or is_table(output):
+        raise ValueError(f"{output}: -o names the model's file, such as model.wm.")
     return output
 
 

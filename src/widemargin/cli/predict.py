@@ -23,6 +23,7 @@ from ..engine.csr import Array
 from ..formats.atomic import replacing
 from ..formats.class_names import class_names
 from ..formats.loading import load
+from ..formats.tables import is_table
 from ..model import Model
 from ..voting import predicted_labels
 from .labels import positions
@@ -48,6 +49,7 @@ def run(arguments: Namespace) -> None:
     to_file = arguments.output not in (None, "-")
     if to_file:
         check_output(arguments.output, arguments.model, arguments.data)
+        _check_format(arguments.output)
     model = load(arguments.model)
     if arguments.probabilities and model.calibration is None:
         raise ValueError(
@@ -85,6 +87,12 @@ def run(arguments: Namespace) -> None:
             values = counted(count, "value")
             lines.append(f"Column {column!r}: {values} not seen in training, encoded as zeros")
         say(*lines, *tally.lines(), file=sys.stderr if writes and not to_file else sys.stdout)
+
+
+def _check_format(path: str) -> None:
+    name = path.lower()
+    if name.endswith((".gz", ".wm")) or (is_table(name) and not name.endswith(".csv")):
+        raise ValueError(f"{path}: predictions are CSV or JSON. End the name in .csv or .json.")
 
 
 class _Tally:

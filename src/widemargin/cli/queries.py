@@ -3,14 +3,14 @@
 from argparse import Namespace
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from ..engine.csr import Array
 from ..formats.libsvm_data import read_queries
-from ..formats.tables import read_batches
+from ..formats.tables import TableOptions, read_batches
 from ..model import Model
 from ..preparation import Table
 from ..preparation.kinds import numbers_of
@@ -78,7 +78,7 @@ class QueryFile:
         arguments, model = self.arguments, self.model
         name = arguments.target or model.origin.get("target")
         name = None if name is None else str(name)
-        options = table_options(arguments, model.origin.get("decimal"))
+        options = _as_in_training(table_options(arguments), model)
         wanted = None if model.encoding is None else model.encoding.columns_used
         for table, target in read_batches(arguments.data, options, target=name, wanted=wanted):
             if target is None and arguments.target is not None:
@@ -94,6 +94,14 @@ class QueryFile:
                 yield Batch(
                     model, rows, target.present, target.indices(predicted_labels(model.classes))
                 )
+
+
+def _as_in_training(options: TableOptions, model: Model) -> TableOptions:
+    """With the training file's decimal mark, and its column numbers where the target is gone."""
+    origin = model.origin
+    width = origin.get("n_columns")
+    gap = (width, str(origin.get("target"))) if isinstance(width, int) else None
+    return replace(options, decimal=options.decimal or origin.get("decimal"), numbering=gap)
 
 
 def _plain_numbers(table: Table, model: Model) -> Array:

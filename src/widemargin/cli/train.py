@@ -45,7 +45,7 @@ def run(arguments: Namespace) -> None:
     _check_arguments(arguments, output)
     data = read_training_data(arguments)
     keywords = training_keywords(arguments, data)
-    _question_default_cost(arguments, data)
+    _question_defaults(arguments, data)
     model = data.stamp(train(data.rows, data.targets, checkpoint=arguments.checkpoint, **keywords))
     model.save(output)
     speaks = not (arguments.quiet or arguments.json)
@@ -71,13 +71,19 @@ def _check_arguments(arguments: Namespace, output: str) -> None:
         check_apart(output, arguments.checkpoint, "checkpoint")
 
 
-def _question_default_cost(arguments: Namespace, data: TrainingData) -> None:
-    """C bounds each coefficient, so 1 gives a nearly constant model for targets such as prices."""
-    if arguments.task != "regress" or arguments.C is not None or data.targets is None:
+def _question_defaults(arguments: Namespace, data: TrainingData) -> None:
+    """The default C and epsilon suit targets of size 1. Others get a nearly constant model."""
+    if arguments.task != "regress" or data.targets is None:
         return
-    if (spread := np.abs(data.targets - np.median(data.targets)).mean()) > 10:
-        message = f"The targets vary by about {spread:.3g}, which may be too much for C = 1."
-        warnings.warn(f"{message} Try -C {float(f'{spread:.0e}'):g}.", stacklevel=2)
+    spread = np.abs(data.targets - np.median(data.targets)).mean()
+    if spread > 10 and arguments.C is None:
+        fault, flag, value = "too much for C = 1", "-C", spread
+    elif 0 < spread < 0.2 and arguments.epsilon is None and arguments.nu is None:
+        fault, flag, value = "too little for epsilon = 0.1", "--epsilon", spread / 10
+    else:
+        return
+    message = f"The targets vary by about {spread:.3g}, which may be {fault}."
+    warnings.warn(f"{message} Try {flag} {float(f'{value:.0e}'):g}.", stacklevel=2)
 
 
 def _estimate(

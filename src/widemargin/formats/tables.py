@@ -42,7 +42,7 @@ def read_table(
     ignore: Iterable[str] = (),
     categorical: Iterable[str] = (),
 ) -> tuple[Table, Target | None]:
-    """A file's feature columns, and its target column: a name, or -1 for the last."""
+    """A file's feature columns, and its target column: a name, or -1 for the last one kept."""
     source = os.fspath(path)
     batches = list(_read(source, options, target, list(ignore), None, training=True))
     first, target_name = batches[0]
@@ -94,11 +94,14 @@ def _read(
             reader = _reader_for(file, source, options)
             stack.callback(reader.close)
             finder = NameFinder(reader.names, source)
+            ignored = {finder.match(name) for name in ignore}
             if isinstance(target, int):
-                target = reader.names[target]
+                target = ([name for name in reader.names if name not in ignored] or reader.names)[
+                    target
+                ]
             elif target is not None:
                 target = finder.match(target) if training else finder.find(target)
-            ignored = {finder.match(name) for name in ignore} - {target}
+            ignored -= {target}
             if wanted and None not in (found := set(map(finder.find, wanted))):
                 ignored = set(reader.names) - {*found, target}
             # Among unlabelled rows, one of nothing but gaps is still owed its prediction.

@@ -53,6 +53,9 @@ class TableOptions:
     """The lines above the table."""
     header: bool | None = None
     """Whether the first line has the names. None expects so, unless it looks like data."""
+    numbering: tuple[int, str] | None = None
+    """The width and the target of a training file without a header. A file with one column fewer
+    lacks that target, and its other columns keep their numbers."""
 
     def __post_init__(self) -> None:
         if self.separator in ("tab", "\\t"):
@@ -85,7 +88,10 @@ class TextReader:
         head += islice(records, _SAMPLE_LINES)
         self._header_line, header = head[0]
         if options.header is False:
-            self.names = [str(place) for place in range(len(header))]
+            width, target = options.numbering or (0, None)
+            lacking = target if len(header) == width - 1 else None
+            numbers = map(str, range(len(header) + 1))
+            self.names = [name for name in numbers if name != lacking][: len(header)]
         else:
             while not tidy(header[-1]):
                 header.pop()
