@@ -11,7 +11,7 @@ import numpy as np
 from widemargin.engine.csr import Array
 from widemargin.reference import LEAST_CURVATURE
 from widemargin.textbook import chequerboard
-from widemargin.textbook.comparison import KERNEL, LOOPED_QUERIES, TOL, compare
+from widemargin.textbook.comparison import KERNEL, LOOPED_QUERIES, TOL, Contender, compare
 
 
 def rbf(A: Array, B: Array) -> Array:
@@ -21,7 +21,7 @@ def rbf(A: Array, B: Array) -> Array:
     return np.exp(block, out=block)
 
 
-class NumPy:
+class NumPy(Contender):
     """The algorithm of `widemargin.reference`, with array operations for the loops over rows."""
 
     def __init__(self, data: Array, knowns: Array) -> None:
