@@ -13,9 +13,9 @@ import pyarrow as pa
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
+import widemargin as wm
 from widemargin.engine.csr import Csr
 from widemargin.limits import MAX_CATEGORIES
-import widemargin as wm
 from widemargin.preparation import Encoding, as_table, drop_unlabelled
 from widemargin.preparation.rules import weighted_median
 
