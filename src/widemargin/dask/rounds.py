@@ -64,9 +64,9 @@ class Rounds:
         best, futile, aim = math.inf, 0, _AIM
         while True:
             self._descend(0.0, aim, True)
-            if (violation := self._certify()) > self._tolerance:
-                self._refresh()
-                violation = self._certify()
+            self._certify()
+            self._refresh()
+            violation = self._certify()
             if outcome := Outcome.SOLVED if violation <= self._tolerance else self._spent():
                 break
             if not violation < best / 2:
