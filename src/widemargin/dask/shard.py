@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from ..engine.active_set import ActiveSet
-from ..engine.csr import Array, Matrix
+from ..engine.csr import Array, Csr, Matrix
 from ..engine.jobs import Stop
 from ..engine.problem import fill
 from ..engine.team import Team
@@ -85,9 +85,11 @@ class Shard:
             columns = start + kept, classes[kept], piece.targets[kept], piece.weights[kept]
             parts.append((matrix, *columns))
         matrices, *rest = zip(*parts, strict=True)
-        self.matrix = stack(matrices)
+        matrix = stack(matrices)
+        self.matrix = matrix if isinstance(matrix, Csr) else np.ascontiguousarray(matrix)
         self.numbers, self.codes, self.targets, self.weights = map(np.concatenate, rest)
         self._threads, self._stop = threads, Stop()
+        self._scratch: Array = np.empty(0)
 
     def run(self, *calls: Callable[[Shard], Any]) -> Any:
         """Make the calls in turn, in one round trip, and give the last one's result."""
@@ -252,7 +254,7 @@ class Shard:
         vectors, change = batch.vectors[moved], batch.change[moved]
         precise = precise or np.abs(change).max() > 1e9
         for part in np.array_split(places, math.ceil(len(places) / _TARGETS_AT_ONCE)):
-            matrix = stack([vectors, self.matrix[self._rows[part]]])
+            matrix = self._above_own(vectors, self._rows[part])
             order = np.arange(len(matrix))
             gram = self._space.gram(Geometry(matrix, order, True), self._team)
             rows, targets = order[: len(moved)], order[len(moved) :]
@@ -260,3 +262,15 @@ class Shard:
             sums, computed = gram.sums(rows, change, targets, in_float64, self._team)
             self._sums[:, part] += sums
             self._kernel_values += computed
+
+    def _above_own(self, vectors: Matrix, rows: Array) -> Matrix:
+        """`vectors` above these rows of the shard, valid until the next call."""
+        own, count = self.matrix, len(vectors) + len(rows)
+        if isinstance(own, Csr) or isinstance(vectors, Csr) or vectors.dtype != own.dtype:
+            return stack([vectors, own[rows]])
+        # Dask has its workers return freed memory at once, which makes fresh memory dear.
+        if len(self._scratch) < count:
+            self._scratch = np.empty((count + len(vectors), own.shape[1]), own.dtype)
+        self._scratch[: len(vectors)] = vectors
+        own.take(rows, 0, self._scratch[len(vectors) : count], "clip")
+        return self._scratch[:count]
