@@ -21,9 +21,9 @@ from distributed import Client, LocalCluster, wait
 
 import widemargin as wm
 import widemargin.dask
+from widemargin.dask.coordinator import MOST_OFFER
 from widemargin.dask.crew import Crew
 from widemargin.dask.ledger import Batch, Ledger
-from widemargin.dask.rounds import MOST_OFFER
 from widemargin.dask.shard import Offer, Shard
 
 from .cases import SELF_CONTAINED, STORED, choose
@@ -109,11 +109,11 @@ def run_on_cluster(X: Any, y: Any, settings: dict[str, Any], workers: int) -> Ru
         ) as cluster,
         Client(cluster) as client,
     ):
-        parts = []
-        for part in np.array_split(X, 4 * workers):
-            [sent] = client.scatter([part])
-            parts.append(dask.array.from_delayed(sent, part.shape, part.dtype))
-        rows = dask.array.concatenate(parts)
+        parts = np.array_split(X, 4 * workers)
+        sent = zip(client.scatter(parts), parts, strict=True)
+        rows = dask.array.concatenate(
+            [dask.array.from_delayed(future, part.shape, part.dtype) for future, part in sent]
+        )
         wait(rows := client.persist(rows))
         client.run(__import__, "widemargin.dask")
         worker_cpu = -sum(client.run(time.process_time).values())

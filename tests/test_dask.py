@@ -16,12 +16,12 @@ from scipy import sparse
 
 import widemargin as wm
 import widemargin.dask as wd
+from benchmarks import cluster as benchmark
 from long_fits import FORMS, interrupt_after, sample
 from oracle import kkt_violation
-from widemargin.dask import rounds
-from widemargin.dask.crew import Crew, share_out
+from widemargin.dask import coordinator
+from widemargin.dask.crew import share_out
 from widemargin.dask.ledger import Batch, Ledger
-from widemargin.dask.shard import Offer
 
 N_ROWS = 900
 UNEVEN = (0, 60, 0, 500, 1, 339)
@@ -43,7 +43,7 @@ def connection():
 @pytest.fixture
 def client(connection, monkeypatch):
     """Working sets are small, so that small data needs many. Each test must leave nothing."""
-    monkeypatch.setattr(rounds, "LEAST_OFFER", 128)
+    monkeypatch.setattr(coordinator, "LEAST_OFFER", 128)
     connection.wait_for_workers(2, timeout=60)
     yield connection
     stored = lambda dask_worker: len(dask_worker.state.tasks) + len(dask_worker.state.actors)
@@ -136,23 +136,22 @@ def test_a_filtered_frame_with_text_labels(client):
     np.testing.assert_array_equal(predicted, model.predict(X))
 
 
-def test_only_working_sets_travel_and_the_bits_repeat(client, monkeypatch):
-    X, y = sample(n_rows=4000)
-    y = X[:, 0] > 0
-    offered, ask_each = [], Crew.ask_each
-
-    def spy(crew, calls):
-        answers = ask_each(crew, calls)
-        offered.append(sum(len(part.numbers) for part in answers if isinstance(part, Offer)))
-        return answers
-
-    monkeypatch.setattr(Crew, "ask_each", spy)
-    seen = []
-    first, second = (wd.train(spread(X, 2000), y, client, progress=seen.append) for _ in range(2))
-    assert 0 < max(offered) < len(X) / 10
+def test_only_working_sets_travel_and_the_bits_repeat(client):
+    X, _ = sample(n_rows=4000)
+    y, seen = X[:, 0] > 0, []
+    with benchmark.observed() as traffic:
+        first = wd.train(spread(X, 2000), y, client, progress=seen.append)
+    assert traffic.shard_rows == 2000 and 0 < traffic.batch_rows < 400
+    assert max(traffic.offers) < 400 and traffic.ledger_rows < 2 * len(first.support)
     assert kkt_violation(first, X, y) <= 1e-3
-    np.testing.assert_array_equal(first.dual_coef, second.dual_coef)
-    assert len(seen) > 4 and seen[-1].fraction == 1
+    assert len(seen) == len(traffic.offers) + 1 and seen[-1].fraction == 1
+    np.testing.assert_array_equal(wd.train(spread(X, 2000), y, client).dual_coef, first.dual_coef)
+
+    run = benchmark.Run(first, traffic, len(X), worker_cpu=3.0, client_cpu=1.0)
+    assert "| Serial share of the CPU time | 25% |" in benchmark.measurements(run)
+    # 3 s * (10,000,000 / 4,000)^2 on 16 * 8 cores
+    assert "not a measurement" in benchmark.projection(run)
+    assert "| 2,441 min |" in benchmark.projection(run)
 
 
 @pytest.mark.parametrize("cap", [{"max_iter": 50}, {"max_rounds": 2}])
@@ -210,7 +209,7 @@ def test_an_interrupt_leaves_nothing(client):
 
 @pytest.mark.parametrize("lost", ["scheduler", "workers"])
 def test_a_lost_cluster_is_a_clear_error(lost, monkeypatch):
-    monkeypatch.setattr(rounds, "LEAST_OFFER", 128)
+    monkeypatch.setattr(coordinator, "LEAST_OFFER", 128)
     X, y = sample(n_rows=N_ROWS)
     with (
         local_cluster(n_workers=1, processes=False) as cluster,
@@ -308,7 +307,7 @@ def test_quotas_fill_the_working_set_from_what_there_is(seed):
     random = np.random.default_rng(seed)
     lengths = random.integers(0, 300, (3, 5)) * (random.random((3, 5)) < 0.7)
     counts = np.stack([random.integers(0, lengths + 1), lengths], axis=1)
-    quotas = rounds.quotas(counts, 1000)
+    quotas = coordinator.quotas(counts, 1000)
     assert (quotas >= 0).all() and (quotas <= lengths + 1).all()
     assert 0 <= quotas.sum() - min(lengths.sum(), 1000) <= quotas.size
 

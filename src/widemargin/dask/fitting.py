@@ -17,9 +17,9 @@ from ..settings import Settings
 from ..space import Space
 from ..training_set import TrainingSet
 from ..voting import class_pairs
+from .coordinator import Coordinator
 from .crew import Crew
 from .partitions import stack
-from .rounds import Rounds
 from .shard import Brief
 
 _SAMPLE_ROWS = 500
@@ -93,13 +93,15 @@ class ClusterFitter:
             self.settings, self.space, signs, census.class_weights, self.spread, mean_weight
         )
         form = brief.formulate(np.array(list(signs.values())), totals)
-        rounds = Rounds(self.crew, brief, form.problem, self.budget, self.team, meter.gauge(index))
-        solution = self.crew.persevere(rounds.solve)
+        coordinator = Coordinator(
+            self.crew, brief, form.problem, self.budget, self.team, meter.gauge(index)
+        )
+        solution = self.crew.persevere(coordinator.solve)
 
-        form.problem.rows = np.arange(len(rounds.ledger))
+        form.problem.rows = np.arange(len(coordinator.ledger))
         machine = form.machine(solution)
-        vectors = rounds.ledger.vectors(machine.rows)
-        machine.rows = rounds.ledger.numbers[machine.rows]
+        vectors = coordinator.ledger.vectors(machine.rows)
+        machine.rows = coordinator.ledger.numbers[machine.rows]
         if self.kernel.name == "linear" and len(vectors):
             order = np.arange(len(vectors))
             gram = self.space.gram(Geometry(vectors, order, True), self.team)

@@ -32,12 +32,11 @@ _OFFER_PER_FREE = 3
 _ROUND_SHARE, _SAMPLE_SHARE, _SHRUNK_SHARE = 0.2, 0.1, 0.03
 _SAMPLE = 1 / 3  # of the rows
 _KEPT_PER_VIOLATOR, _SHRINK_BELOW = 2.5, 0.6
-_AIM = 0.8  # of the tolerance, leaving room for rounding
 _OBJECTIVE_ERROR = 3e-6
 _BOUND_OVER_ERROR = 256  # real float32 errors are further than this below their bound
 
 
-class Rounds:
+class Coordinator:
     """Solves the problem of `brief`. `outline` is that problem with each class as one row."""
 
     def __init__(
@@ -61,12 +60,13 @@ class Rounds:
     def solve(self) -> Solution:
         """Its `coef` and `beta` are those of the ledger's rows. After a loss, call this again."""
         self._open()
-        best, futile, aim = math.inf, 0, _AIM
+        best, futile, aim = math.inf, 0, self.problem.aim
         while True:
             self._descend(0.0, aim, True)
-            self._certify()
-            self._refresh()
-            violation = self._certify()
+            # The first refresh is for the objective's sake as well.
+            if (violation := self._certify()) > self._tolerance or best == math.inf:
+                self._refresh()
+                violation = self._certify()
             if outcome := Outcome.SOLVED if violation <= self._tolerance else self._spent():
                 break
             if not violation < best / 2:
