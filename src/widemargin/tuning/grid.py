@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from ..engine.csr import Array, Csr, Matrix
 from ..limits import MAX_SEARCH_CELLS
 from ..settings import ParameterError, Settings
 from ..training_set import TrainingSet
@@ -17,6 +18,8 @@ from ..training_set import TrainingSet
 # In the order of scikit-learn's grids, whose last axis varies fastest.
 AXES = ("C", "coef0", "degree", "epsilon", "gamma", "nu")
 _KERNEL_AXES = ("coef0", "degree", "gamma")
+_MOST_FURTHER_COSTS = 6
+_SAMPLE_ROWS = 200
 
 Axes = dict[str, tuple[Any, ...]]
 
@@ -52,8 +55,13 @@ def completed(given: Axes, settings: Settings, data: TrainingSet, gamma_scale: f
     unit = _deviation(data.targets, data.weights) if regress else 1.0
     if regress or settings.nu is None:
         costs = np.array([0.1, 1, 10, 100] if regress else [0.1, 1, 10, 100, 1000])
-        # A linear kernel's values grow with the features' variance, which is 1 / gamma_scale.
-        axes["C"] = unit * costs * (_decade(gamma_scale) / 10 if kernel == "linear" else 1)
+        if kernel == "linear":
+            # Its values grow with the features' variance, which is 1 / gamma_scale. Features in
+            # small units count only at a C that is higher by their share of that variance.
+            further = 0 if settings.standardize else _decades_of_variance(data.matrix, data.order)
+            higher = costs[-1] * 10.0 ** np.arange(1, min(further, _MOST_FURTHER_COSTS) + 1)
+            costs = np.append(costs, higher) * _decade(gamma_scale) / 10
+        axes["C"] = unit * costs
     if regress and settings.nu is None and "C" not in given:
         axes["epsilon"] = unit * np.array([0.03, 0.1, 0.3])
     if kernel in ("rbf", "poly", "sigmoid"):
@@ -118,6 +126,17 @@ def _deviation(values: Any, weights: Any) -> float:
     largest = float(np.abs(values).max()) or 1.0
     centred = values / largest - np.average(values / largest, weights=weights)
     return largest * math.sqrt(np.average(centred**2, weights=weights)) or 1.0
+
+
+def _decades_of_variance(matrix: Matrix, rows: Array) -> int:
+    """The powers of ten from the median column's variance up to the mean, in a sample of rows."""
+    if isinstance(matrix, Csr):
+        return 0  # Most of its columns vary little because they are rare, whatever their units.
+    variances = matrix[rows[:: 1 + len(rows) // _SAMPLE_ROWS]].var(axis=0, dtype=np.float64)
+    variances = variances[variances > 0]
+    if not len(variances):
+        return 0
+    return int(math.log10(variances.mean() / np.quantile(variances, 0.5, method="lower")))
 
 
 def _decade(value: float) -> float:
