@@ -44,3 +44,15 @@ def test_links_name_existing_files(page):
     prose = re.sub(r"```.*?```|`.*?`", "", page.read_text(encoding="utf-8"), flags=re.DOTALL)
     targets = re.findall(r"\]\(([^)#:]+)(?:#[^)]*)?\)", prose)
     assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+def without_blocks(page):
+    return re.sub(r"```.*?```", "", page.read_text(encoding="utf-8"), flags=re.DOTALL)
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_name_existing_headings(page):
+    for target, anchor in re.findall(r"\]\(([^)#:]*)#([^)]*)\)", without_blocks(page)):
+        text = without_blocks(page.parent / target if target else page)
+        headings = re.findall(r"^#+ (.*)", text.lower(), re.MULTILINE)
+        assert anchor in [re.sub(r"[^\w\- ]", "", each).replace(" ", "-") for each in headings]

@@ -8,7 +8,14 @@ from numpy.testing import assert_array_equal
 from scipy import sparse
 
 import widemargin as wm
-from widemargin.inputs import check_labels, check_rows, check_targets, check_weights, column_names
+from widemargin.inputs import (
+    check_labels,
+    check_queries,
+    check_rows,
+    check_targets,
+    check_weights,
+    column_names,
+)
 
 ROWS = np.arange(12.0).reshape(4, 3)
 
@@ -143,3 +150,8 @@ def test_column_names():
 def test_bad_settings(settings, words):
     with pytest.raises(ValueError, match=words):
         wm.train(ROWS, [0, 1, 0, 1], **settings)
+
+
+def test_partly_named_columns_are_not_taken_by_position():
+    with pytest.raises(ValueError, match="lacks the columns"):
+        check_queries(pd.DataFrame({"b": [1.0], 0: [2.0]}), 2, ("a", "b"))

@@ -43,6 +43,8 @@ def test_a_table_is_tuned_for_regression_and_its_model_predicts(command):
     rows = (f"{a},{'pq'[int(b > 0)]},{1000 * value:.0f}" for (a, b), value in zip(X, SIGNAL))
     Path("t.csv").write_text("\n".join(["a,side,price", *rows]))
     assert command("tune t.csv --target price --task regress --folds 3 -q") == ("", "")
+    one_cell = "tune t.csv --target price --task regress -C 1 --gamma 1 -o one.wm --json"
+    assert json.loads(command(one_cell).out)["target"] == "price"
     assert json.loads(command("predict t.wm t.csv --json").out)["r2"] > 0.5
 
 

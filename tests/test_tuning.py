@@ -425,3 +425,15 @@ def test_a_cluster_gives_the_same_bits():
             np.testing.assert_array_equal(there.fold_scores, here.fold_scores)
         with pytest.raises(RuntimeError, match="a fault in the scorer"):
             wm.tune(NARROW, TWO, **GRID, scoring=broken, client=client)
+
+
+def test_the_linear_grid_reaches_features_in_small_units():
+    X = np.random.default_rng(0).standard_normal((150, 5))
+    search = wm.tune(X * [1000, 1, 1, 1, 1], X[:, 1] + X[:, 2] > 0, kernel="linear", folds=3)
+    assert search.best_score > 0.93
+
+
+@pytest.mark.parametrize("function", [wm.train, wm.tune])
+def test_progress_is_a_flag_or_a_function(function):
+    with pytest.raises(ValueError, match=r"^progress must be"):
+        function(NARROW, TWO, progress="no")

@@ -34,9 +34,8 @@ def check_rows(X: Any, name: str = "X") -> Matrix:
 
 def check_queries(X: Any, n_features: int, feature_names: tuple[str, ...] | None) -> Matrix:
     """As `check_rows`, for rows that must match those of a fit."""
-    names = None if feature_names is None else column_names(X)
-    if names is not None and names != feature_names:
-        assert feature_names is not None
+    names = () if feature_names is None else _column_labels(X)
+    if feature_names and names != feature_names and any(isinstance(name, str) for name in names):
         if missing := [name for name in feature_names if name not in names]:
             raise ValueError(f"X lacks the columns {missing[:5]}, which the model was trained on.")
         raise ValueError(
@@ -54,7 +53,7 @@ def check_queries(X: Any, n_features: int, feature_names: tuple[str, ...] | None
 
 def column_names(X: Any) -> tuple[str, ...] | None:
     """A data frame's column names, if all are text."""
-    names = tuple(X.column_names if hasattr(type(X), "column_names") else getattr(X, "columns", ()))
+    names = _column_labels(X)
     return names if names and all(isinstance(name, str) for name in names) else None
 
 
@@ -124,6 +123,10 @@ def check_weights(sample_weight: Any, n_rows: int) -> Array:
     if not weights.any():
         raise ValueError("Every sample_weight is zero. At least one weight must be above zero.")
     return weights
+
+
+def _column_labels(X: Any) -> tuple[Any, ...]:
+    return tuple(X.column_names if hasattr(type(X), "column_names") else getattr(X, "columns", ()))
 
 
 def _unique(labels: Array) -> tuple[Array, Array]:

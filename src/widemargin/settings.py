@@ -120,6 +120,11 @@ def check_flag(name: str, value: Any) -> bool:
     return bool(value)
 
 
+def check_progress(value: Any) -> None:
+    if not (callable(value) or isinstance(value, (bool, np.bool_))):
+        raise ParameterError(f"progress must be True, False or a function, not {value!r}.")
+
+
 def check_choice(name: str, value: Any, choices: tuple[str, ...], other: str = "") -> None:
     if not (isinstance(value, str) and value in choices):
         listed = ", ".join(map(repr, choices))

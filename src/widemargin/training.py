@@ -20,7 +20,7 @@ from .probability import Calibrator
 from .progress import Meter, pair_costs
 from .report import ConvergenceWarning, Progress
 from .resources import resolve_threads
-from .settings import Settings, check_flag
+from .settings import Settings, check_flag, check_progress
 from .splits import resolve_seed
 from .training_set import TrainingSet
 from .warm_start import starts_from
@@ -85,6 +85,7 @@ def train(
         relax=relax,
         max_rounds=max_rounds,
     )
+    check_progress(progress)
     seed = resolve_seed(random_state) if settings.probability else None
     fields: dict[str, Any] = {"feature_names": column_names(X)}
     if prepare:

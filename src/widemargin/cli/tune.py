@@ -12,6 +12,7 @@ examples:
 import os
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 from ..searching import resolve_scoring
@@ -68,11 +69,12 @@ def run(arguments: Namespace) -> None:
         _report(study.result(), arguments, len(data.rows), None)
         raise
     assert search.model is not None
-    data.stamp(search.model).save(output)
+    model = data.stamp(search.model)
+    model.save(output)
     if picture is not None:
         search.plot(picture.axes)
         picture.save()
-    _report(search, arguments, len(data.rows), output)
+    _report(replace(search, model=model), arguments, len(data.rows), output)
 
 
 def _list_of(read: Callable[[str], Any]) -> Callable[[str], list[Any]]:

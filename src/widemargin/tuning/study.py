@@ -16,7 +16,7 @@ from ..model import Model
 from ..progress import Meter
 from ..report import ConvergenceWarning
 from ..resources import resolve_threads
-from ..settings import ParameterError, Settings
+from ..settings import ParameterError, Settings, check_progress
 from ..splits import resolve_seed
 from ..training import encode, train
 from ..training_set import TrainingSet
@@ -46,6 +46,7 @@ class Study:
         wanted = {name: value for name, value in keywords.items() if name in _SETTINGS}
         if options["prepare"]:
             wanted["standardize"] = True
+        check_progress(options["progress"])
         settings, given = read_axes(wanted)
         scorer, self._scoring = scoring or default_scoring(settings.task)
         with Team(resolve_threads(options["threads"])) as team:
