@@ -19,7 +19,6 @@ from .engine.csr import Array, Csr, Matrix
 from .engine.evaluator import Evaluator
 from .engine.expansion import Coefficients, Expansion, merge_equal_rows
 from .engine.folded import Hyperplanes, Polynomial, fold, polynomial_cost
-from .engine.grams import store
 from .engine.jobs import Job
 from .engine.placement import Placement
 from .engine.row_sums import GivenSums
@@ -27,7 +26,6 @@ from .engine.rows import Rows
 from .engine.team import Team
 from .geometry import Geometry, call_kernel
 from .inputs import check_queries
-from .kernels import Kernel
 from .resources import resolve_threads
 from .voting import pair_table, predicted_labels
 
@@ -218,25 +216,3 @@ def _run(job: Job, threads: Team | int | None) -> None:
         return
     with Team(resolve_threads(threads)) as team:
         team.run(job)
-
-
-def kernel_matrix(first: Matrix, second: Matrix, kernel: Kernel) -> Array:
-    """k(first[i], second[j]) in float64, for a built-in kernel."""
-    out = np.empty((len(first), len(second)))
-    with Team(resolve_threads(None)) as team:
-        rows, others = _both(first, second, kernel, team)
-        store(rows, np.arange(len(first)), others, np.arange(len(second)), out, team)
-    return out
-
-
-def kernel_sums(vectors: Matrix, coef: Array, queries: Matrix, kernel: Kernel) -> Array:
-    """sum_i coef[i] k(vectors[i], queries[j]) in float64, for a built-in kernel."""
-    with Team(resolve_threads(None)) as team:
-        rows, others = _both(vectors, queries, kernel, team)
-        return Expansion(rows, Coefficients.of_one_sum(coef)).sums(others, team)[0]
-
-
-def _both(first: Matrix, second: Matrix, kernel: Kernel, team: Team) -> tuple[Rows, Rows]:
-    geometry = Geometry(first, np.arange(len(first)), False)
-    frame = geometry.frame(kernel, None)
-    return geometry.rows(frame, team), geometry.queries(frame, second, team)

@@ -5,7 +5,6 @@ from __future__ import annotations
 import csv
 import io
 import re
-from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import chain, islice
@@ -18,20 +17,16 @@ from ..preparation import Table
 from ..preparation.cells import (
     GAPS,
     LARGEST_EXACT_INTEGER,
-    fold,
-    is_placeholder,
     quote,
     read_number,
     tidy,
 )
 from ..preparation.table import check_names
+from .tables_clues import FooterCheck, choose_separator, data_in, is_number, split_lines
 
 BATCH_CELLS, BATCH_ROWS = 2**18, 2**14
 
-# In order of preference: a comma is the likeliest to be part of a cell.
-_SEPARATORS = "\t;|,"
 _SAMPLE_LINES = 40
-_TOTALS = frozenset(["total", "totals", "grandtotal", "sum", "average", "mean"])
 _AS_NAN = dict.fromkeys(GAPS, "nan")
 _GROUPED_NUMBER = {
     mark: re.compile(rf"[-+−]?(?:[1-9]\d{{0,2}}(?:[{group}'’\s]\d{{3}})+|\d*)(?:\{mark}\d+)?")
@@ -106,7 +101,7 @@ class TextReader:
     def batches(self, ignored: set[str], target: str | None, keep_blank: bool) -> Iterator[Table]:
         """Columns of plain numbers come as float64. Others, and the target, come as text."""
         rows = self._rows(keep_blank)
-        footer = _FooterCheck()
+        footer = FooterCheck()
         # Files with semicolons mostly come from places that write 3.750 for 3750.
         points_in_doubt = self._separator == ";" and not self._options.decimal
         while batch := list(islice(rows, batch_size(self.names))):
@@ -149,8 +144,8 @@ class TextReader:
         """The cells of each record but blank lines, and the line on which it starts."""
         lines = self._lines()
         sample = list(islice(lines, _SAMPLE_LINES))
-        self._separator = self._options.separator or _choose_separator(sample)
-        reader = _split(chain(sample, lines), self._separator, strict=True)
+        self._separator = self._options.separator or choose_separator(sample)
+        reader = split_lines(chain(sample, lines), self._separator, strict=True)
         line = first_line = self._options.skip_rows + 1
         try:
             for cells in reader:
@@ -204,7 +199,7 @@ class TextReader:
         line, first_row = below[0]
         if len(header) > 1 and re.fullmatch(r"[\s:]*[-–—=][-–—=\s:+]*", "".join(first_row)):
             raise self._error(line, "these dashes are units or a ruler, and not data. Remove them.")
-        if self._options.header is None and (cell := _data_in(header, [row for _, row in below])):
+        if self._options.header is None and (cell := data_in(header, [row for _, row in below])):
             raise self._error(
                 self._header_line,
                 f"{quote(cell)} looks like data, and not a column's name. Pass --no-header to "
@@ -239,7 +234,7 @@ class TextReader:
                 plain[cell] = re.sub(rf"[^-+−\d{mark}]", "", text).replace(",", ".")
             elif mark == "," and _PLAIN_DECIMAL_COMMA.fullmatch(text):
                 plain[cell] = text.replace(",", ".")
-            elif ("." if mark == "," else ",") in text and _is_number(text):
+            elif ("." if mark == "," else ",") in text and is_number(text):
                 raise ValueError(
                     f"{self._source}, line {lines[cells.index(cell)]}, column {quote(name)}: "
                     f"{quote(text)} does not fit the decimal mark '{mark}'. Correct the cell, or "
@@ -248,91 +243,9 @@ class TextReader:
         return tuple(map(plain.get, cells, cells))
 
 
-class _FooterCheck:
-    """Notices a last row that is a note, or that sums the others in whichever language."""
-
-    def __init__(self) -> None:
-        self._sums: Counter[str] = Counter()
-        self._columns: dict[str, Array] = {}
-        self._last: tuple[int, list[str]] = (0, [])
-        self._n_rows = 0
-
-    def add(self, columns: dict[str, Array], last: tuple[int, list[str]]) -> None:
-        self._columns, self._last = columns, last
-        self._n_rows += max(map(len, columns.values()), default=0)
-        with np.errstate(all="ignore"):
-            for name, cells in columns.items():
-                if cells.dtype != object:
-                    self._sums[name] += np.nansum(cells)
-
-    def _is_new(self, text: str) -> bool:
-        texts = (cells for cells in self._columns.values() if cells.dtype == object)
-        return not any(text in cells[:-1] for cells in texts)
-
-    def line(self) -> int | None:
-        """The line of the footer, if there is one."""
-        n_sums = n_numbers = 0
-        for name, cells in self._columns.items():
-            if cells.dtype != object and 0 < abs(last := cells[-1]) < np.inf:
-                n_numbers += 1
-                n_sums += abs(self._sums[name] / 2 - last) < 1e-4 * abs(last) and (
-                    last not in cells[:-1]
-                )
-        line, row = self._last
-        if len(row) > 2 and " " in row[0].strip() and not any(row[1:]) and self._is_new(row[0]):
-            return line
-        words = [fold(cell) for cell in row if any(map(str.isalpha, cell))]
-        # "Total" may also be a category, so the word alone is not enough.
-        if len(words) == 1 and words[0] in _TOTALS and (n_sums or "" in row):
-            return line
-        return line if self._n_rows > 5 and n_sums > 1 and 2 * n_sums >= n_numbers else None
-
-
 def batch_size(names: list[str]) -> int:
     """The rows to read at a time from a table with these columns."""
     return min(BATCH_ROWS, max(1, BATCH_CELLS // len(names)))
-
-
-def _split(lines: Any, separator: str, strict: bool = False) -> Any:
-    return csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict)
-
-
-def _choose_separator(sample: list[str]) -> str:
-    """The one that splits the most lines into equally many cells, the first line above all."""
-    lines = [line for line in sample if line.strip()]
-
-    def agreement(separator: str) -> tuple[bool, int]:
-        try:
-            widths = [len(cells) for cells in _split(lines, separator)]
-        except csv.Error:
-            return False, 0
-        usual = Counter(width for width in widths if width > 1).most_common(1)
-        width, count = usual[0] if usual else (0, 0)
-        return widths[:1] == [width] and 2 * count > len(widths), count
-
-    best = max(_SEPARATORS, key=agreement)
-    if agreement(best)[1]:
-        return best
-    # Spaces also occur within the cells of a single column, so every line must agree.
-    lines = [line.strip() for line in lines]
-    return " " if agreement(" ")[1] == len(lines) > 1 else ","
-
-
-def _data_in(header: list[str], rows: list[list[str]]) -> str | None:
-    """A cell which suggests that the header is a row like those below it."""
-    if numbered := [name for name in header if _is_number(name)]:
-        if len(numbered) > 1 and numbered == [str(place) for place in range(len(numbered))]:
-            return None  # The names that pandas gives to an array's columns.
-        above_numbers = [name for name, cell in zip(header, rows[0]) if _is_number(cell)]
-        if all(_is_number(name) or is_placeholder(name) for name in above_numbers):
-            return numbered[0]
-    others = (row for row in rows if row[: len(header)] != header)
-    recurring = [name for name, cells in zip(header, zip(*others)) if name and name in cells]
-    return recurring[0] if 3 * len(recurring) > 2 * len(header) else None
-
-
-def _is_number(text: str) -> bool:
-    return text not in GAPS and read_number(text.replace(",", ".")) is not None
 
 
 def _compact(cells: tuple[str, ...]) -> Array:

@@ -8,7 +8,7 @@ import numpy as np
 
 from .. import reference
 from ..engine.csr import Array
-from ..prediction import kernel_matrix
+from ..kernel_values import kernel_matrix
 from ..training import train
 from .arguments import gaussian
 from .board import SIGMA

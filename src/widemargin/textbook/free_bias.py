@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from ..engine.csr import Array
-from ..prediction import kernel_matrix, kernel_sums
+from ..kernel_values import kernel_matrix, kernel_sums
 from ..training import train
 from .arguments import dense_rows, flat_numbers, gaussian, signed_labels
 

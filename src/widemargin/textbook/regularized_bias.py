@@ -10,8 +10,8 @@ import numpy as np
 
 from ..engine.csr import Array
 from ..engine.direct import direct_sum
+from ..kernel_values import kernel_matrix, kernel_sums
 from ..kernels import Kernel
-from ..prediction import kernel_matrix, kernel_sums
 from ..report import ConvergenceWarning
 from ..resources import available_memory
 from ..training import train

@@ -1,0 +1,96 @@
+"""What the lines of delimited text suggest: its separator, a missing header, a footer."""
+
+import csv
+from collections import Counter
+from typing import Any
+
+import numpy as np
+
+from ..engine.csr import Array
+from ..preparation.cells import GAPS, fold, is_placeholder, read_number
+
+# In order of preference: a comma is the likeliest to be part of a cell.
+_SEPARATORS = "\t;|,"
+_TOTALS = frozenset(["total", "totals", "grandtotal", "sum", "average", "mean"])
+
+
+def split_lines(lines: Any, separator: str, strict: bool = False) -> Any:
+    return csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict)
+
+
+def choose_separator(sample: list[str]) -> str:
+    """The one that splits the most lines into equally many cells, the first line above all."""
+    lines = [line for line in sample if line.strip()]
+
+    def agreement(separator: str) -> tuple[bool, int]:
+        try:
+            widths = [len(cells) for cells in split_lines(lines, separator)]
+        except csv.Error:
+            return False, 0
+        usual = Counter(width for width in widths if width > 1).most_common(1)
+        width, count = usual[0] if usual else (0, 0)
+        return widths[:1] == [width] and 2 * count > len(widths), count
+
+    best = max(_SEPARATORS, key=agreement)
+    if agreement(best)[1]:
+        return best
+    # Spaces also occur within the cells of a single column, so every line must agree.
+    lines = [line.strip() for line in lines]
+    return " " if agreement(" ")[1] == len(lines) > 1 else ","
+
+
+def data_in(header: list[str], rows: list[list[str]]) -> str | None:
+    """A cell which suggests that the header is a row like those below it."""
+    if numbered := [name for name in header if is_number(name)]:
+        if len(numbered) > 1 and numbered == [str(place) for place in range(len(numbered))]:
+            return None  # The names that pandas gives to an array's columns.
+        above_numbers = [name for name, cell in zip(header, rows[0]) if is_number(cell)]
+        if all(is_number(name) or is_placeholder(name) for name in above_numbers):
+            return numbered[0]
+    others = (row for row in rows if row[: len(header)] != header)
+    recurring = [name for name, cells in zip(header, zip(*others)) if name and name in cells]
+    return recurring[0] if 3 * len(recurring) > 2 * len(header) else None
+
+
+def is_number(text: str) -> bool:
+    return text not in GAPS and read_number(text.replace(",", ".")) is not None
+
+
+class FooterCheck:
+    """Notices a last row that is a note, or that sums the others in whichever language."""
+
+    def __init__(self) -> None:
+        self._sums: Counter[str] = Counter()
+        self._columns: dict[str, Array] = {}
+        self._last: tuple[int, list[str]] = (0, [])
+        self._n_rows = 0
+
+    def add(self, columns: dict[str, Array], last: tuple[int, list[str]]) -> None:
+        self._columns, self._last = columns, last
+        self._n_rows += max(map(len, columns.values()), default=0)
+        with np.errstate(all="ignore"):
+            for name, cells in columns.items():
+                if cells.dtype != object:
+                    self._sums[name] += np.nansum(cells)
+
+    def _is_new(self, text: str) -> bool:
+        texts = (cells for cells in self._columns.values() if cells.dtype == object)
+        return not any(text in cells[:-1] for cells in texts)
+
+    def line(self) -> int | None:
+        """The line of the footer, if there is one."""
+        n_sums = n_numbers = 0
+        for name, cells in self._columns.items():
+            if cells.dtype != object and 0 < abs(last := cells[-1]) < np.inf:
+                n_numbers += 1
+                n_sums += abs(self._sums[name] / 2 - last) < 1e-4 * abs(last) and (
+                    last not in cells[:-1]
+                )
+        line, row = self._last
+        if len(row) > 2 and " " in row[0].strip() and not any(row[1:]) and self._is_new(row[0]):
+            return line
+        words = [fold(cell) for cell in row if any(map(str.isalpha, cell))]
+        # "Total" may also be a category, so the word alone is not enough.
+        if len(words) == 1 and words[0] in _TOTALS and (n_sums or "" in row):
+            return line
+        return line if self._n_rows > 5 and n_sums > 1 and 2 * n_sums >= n_numbers else None
