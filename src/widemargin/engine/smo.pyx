@@ -116,7 +116,7 @@ cdef void load(WorkingSet work, floating* diagonal) noexcept nogil:
             frexp(diagonal[i], &exponent)
             exponents, count = exponents + exponent, count + 1
     # About the geometric mean of the diagonal.
-    work.typical = max(ldexp(1, <int>(exponents / count)), 1e-100) if count else 1e-30
+    work.typical = max(ldexp(0.5, <int>(exponents / count)), 1e-100) if count else 1e-30
     # Curvature below a row's rounding, or below zero, is taken to be this share of its size.
     work.least = 1e-15 if work.precise else 2e-7
     work.ridge = 1e-14 if work.precise else 4e-6
