@@ -5,6 +5,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from engine_views import KERNELS, SHAPES, TEAM, around, gram_and_twin, random_rows
+from widemargin.engine.active_set import ActiveSet
 from widemargin.engine.problem import Outcome, Problem
 from widemargin.engine.rounds import Budget
 from widemargin.engine.solver import Solver
@@ -85,3 +86,16 @@ def test_known_scores_at_the_optimum_leave_nothing_to_do():
     problem.variables[1], problem.sums, problem.tol = first.beta, first.sums, 2 * problem.tol
     again = solved(problem, gram, K)
     assert again.steps == again.kernel_values == 0
+
+
+@pytest.mark.parametrize("n_groups", [1, 2])
+@pytest.mark.parametrize("share_free", [0.1, 1])
+def test_ties_do_not_crowd_the_worst_violators_out_of_a_working_set(share_free, n_groups):
+    rng, rows = np.random.default_rng(0), np.arange(1000)
+    p, beta = rng.choice([-1.0, 1.0], len(rows)), np.where(rng.random(len(rows)) < share_free, 1, 2)
+    p[-4:], beta[-4:] = [2, 2, -2, -2], 1
+    variables, groups = np.array([p, beta, 0 * p, 2 + 0 * p]), (rows % n_groups).astype(np.uint8)
+    active = ActiveSet(rows, variables, np.zeros((2, len(rows))), groups, n_groups)
+    active.survey()
+    chosen = active.worst(40, rows[:10].copy(), 0)
+    assert len(set(chosen)) == len(chosen) == 40 and set(rows[-4:]) <= set(chosen)

@@ -1,5 +1,6 @@
 """The variables of some rows, with their gradients, and the linear passes over them."""
 
+from libc.float cimport DBL_MAX
 from libc.math cimport INFINITY, NAN, isfinite, isnan
 from libc.stdint cimport uint8_t, uint64_t
 
@@ -186,8 +187,10 @@ cdef class ActiveSet:
                 for i in range(count):
                     seed = seed * 6364136223846793005ULL + 1442695040888963407ULL
                     key = keys[i] - sign * self.levels[g] + reach
-                    keys[i] = INFINITY if keys[i] >= extreme else key / (1 + <int>(seed >> 54))
-                    keys[i] = max(keys[i], 0) + min(key, 0)
+                    if keys[i] >= extreme:  # Ties with the last sure one must not oust the worst.
+                        keys[i] = INFINITY if keys[i] > extreme else DBL_MAX
+                    else:
+                        keys[i] = max(key / (1 + <int>(seed >> 54)), 0) + min(key, 0)
                 cut = np.partition(keys_array[:count], count - quota)[count - quota]
                 for i in range(count):
                     ties -= keys[i] > cut
