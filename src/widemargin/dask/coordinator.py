@@ -31,7 +31,7 @@ _OFFER_PER_FREE = 3
 # The share of the gap that is left by solving a working set, a sample and a shrunk problem.
 _ROUND_SHARE, _SAMPLE_SHARE, _SHRUNK_SHARE = 0.2, 0.1, 0.03
 _SAMPLE = 1 / 3  # of the rows
-_KEPT_PER_VIOLATOR, _SHRINK_BELOW = 2.5, 0.6
+_SHRINK_BELOW = 0.6  # of the rows
 _OBJECTIVE_ERROR = 3e-6
 _BOUND_OVER_ERROR = 256  # real float32 errors are further than this below their bound
 
@@ -126,7 +126,9 @@ class Coordinator:
         """Shrink if few of the surveyed rows are near violating, and otherwise play a round."""
         counts = np.array(self._ask(call("rank", self._levels)))
         violators, n_variables = counts[:, 0].sum(axis=1), int(counts[:, 1].sum())
-        kept = np.minimum((_KEPT_PER_VIOLATOR * violators).astype(int) + 100, self._n_rows)
+        # Free variables move far, and upset more of the rows around them than bounded ones do.
+        bounded = max(1 - self._n_free / (len(self.ledger) + 1), 0) ** 2
+        kept = np.minimum(((3 - 1.6 * bounded) * violators).astype(int) + 100, self._n_rows)
         gap, size = self.gap, self._size
         if n_variables <= min(1.5 * size, MOST_OFFER):
             size, share = n_variables, 0.0
@@ -136,7 +138,7 @@ class Coordinator:
         else:
             share = _SHRUNK_SHARE if kept.sum() <= size else _ROUND_SHARE
         # Where most support vectors end on a bound, near violators are drawn as well.
-        reach = 0.1 * gap * max(1 - self._n_free / (len(self.ledger) + 1), 0) ** 2
+        reach = 0.1 * gap * bounded
         offers = self.crew.ask_each([[call("offer", own, reach)] for own in quotas(counts, size)])
         return self._optimise(offers, max(goal, share * gap))
 
