@@ -398,3 +398,9 @@ def test_a_fit_resumes_from_its_checkpoint(command, files):
     assert resumed["objective"] == pytest.approx(plain["objective"], rel=1e-5)
     assert "other settings" in command.error("train train.svm --checkpoint fit.state")
     assert "left alone" in command.error("train train.svm --checkpoint test.svm")
+
+
+def test_linear_outliers_are_refused_about_the_mean(command, files):
+    line = "train train.svm --task outliers --kernel linear"
+    assert "--kernel rbf" in command.error(f"{line} --standardize")
+    assert "Outlier detector" in command(line).out

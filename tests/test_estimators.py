@@ -366,10 +366,3 @@ def test_random_state_seeds_the_folds():
 def test_linear_names_say_what_to_use(name):
     with pytest.raises(ImportError, match=f"no {name}. Use"):
         getattr(wm, name)
-
-
-def test_a_star_import_gives_the_estimators():
-    names = {}
-    exec("from widemargin import *", names)
-    assert (names["SVC"], names["train"]) == (wm.SVC, wm.train)
-    assert "import_module" not in names

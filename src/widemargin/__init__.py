@@ -51,9 +51,7 @@ if TYPE_CHECKING:
 
 def __getattr__(name: str) -> Any:
     if name == "__all__":
-        return [
-            each for each, home in _HOMES.items() if home != "estimators" or find_spec("sklearn")
-        ]
+        return _usable_names()
     if name in _SUBMODULES:
         return import_module(f".{name}", __name__)
     if name in _LINEAR_ONLY:
@@ -66,4 +64,9 @@ def __getattr__(name: str) -> Any:
 
 
 def __dir__() -> list[str]:
-    return sorted({*globals(), *_HOMES, *_SUBMODULES})
+    # `help` reads every name listed, so none may need an extra that is absent.
+    return sorted({*globals(), *_usable_names(), *_SUBMODULES} - {"dask"})
+
+
+def _usable_names() -> list[str]:
+    return [name for name, home in _HOMES.items() if home != "estimators" or find_spec("sklearn")]

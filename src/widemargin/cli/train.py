@@ -46,6 +46,11 @@ def run(arguments: Namespace) -> None:
     data = read_training_data(arguments)
     keywords = training_keywords(arguments, data)
     _question_defaults(arguments, data)
+    if (arguments.task, arguments.kernel) == ("outliers", "linear") and keywords["standardize"]:
+        raise ValueError(
+            "A linear outlier detector parts the rows from the origin, which standardising puts "
+            "in their middle, so it would flag rows by chance. Use --kernel rbf."
+        )
     model = data.stamp(train(data.rows, data.targets, checkpoint=arguments.checkpoint, **keywords))
     model.save(output)
     speaks = not (arguments.quiet or arguments.json)
