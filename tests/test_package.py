@@ -3,6 +3,8 @@
 import subprocess
 import sys
 
+import pytest
+
 import widemargin as wm
 
 
@@ -21,3 +23,8 @@ def test_help_works_without_the_extras():
     )
     result = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert result.stdout.split() == ["False", "True", "True"], result.stderr
+
+
+def test_an_estimator_is_told_from_its_model():
+    with pytest.raises(TypeError, match=r"not SVC\. A fitted estimator keeps one in model_"):
+        wm.plotting.plot_model(wm.SVC())

@@ -8,7 +8,7 @@ import numpy as np
 from .engine.csr import Array, Csr, Matrix
 from .extras import require
 from .inputs import check_queries
-from .model import Model
+from .model import Model, check_model
 from .voting import predicted_labels
 
 _INK = "#222222"
@@ -25,6 +25,7 @@ def plot_model(
 
     Returns `ax`, or the matplotlib axes of a new pyplot figure.
     """
+    check_model(model, "plot_model")
     if model.n_features != 2 or model.kernel.name == "precomputed" or model.encoding is not None:
         raise ValueError(
             f"Only a model of two numeric features can be drawn, not {model!r}. "

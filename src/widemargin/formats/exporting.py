@@ -3,7 +3,7 @@
 from importlib import import_module
 from pathlib import Path
 
-from ..model import Model
+from ..model import Model, check_model
 from .atomic import FilePath
 
 _WRITERS = {
@@ -28,11 +28,7 @@ def export(model: Model, path: FilePath) -> None:
     The export gives the model's own labels, or a ValueError says why it cannot. An existing file
     is replaced atomically.
     """
-    if not isinstance(model, Model):
-        raise TypeError(
-            f"export takes a widemargin Model, not {type(model).__name__}. "
-            "A fitted estimator keeps one in model_."
-        )
+    check_model(model, "export")
     ending = Path(path).suffix.lower()
     if ending not in _WRITERS:
         raise ValueError(
