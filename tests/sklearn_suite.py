@@ -38,9 +38,7 @@ EXCEPTIONS = {
 }
 # These pass only if there is no rounding error at all: in an intercept that is 0 in theory, and
 # between the scores of three fits, one of them with a callable that returns wrong blocks.
-MAY_FAIL = re.compile(
-    r"test_svc_ovr_tie_breaking\[.*NuSVC|test_custom_kernel_not_array_input\[SVR"
-)
+MAY_FAIL = re.compile(r"test_svc_ovr_tie_breaking\[.*NuSVC|test_custom_kernel_not_array_input\[SVR")
 
 
 def pytest_configure():
