@@ -270,3 +270,10 @@ def test_a_vanished_margin_is_named_without_a_long_search(n_rows):
 def test_a_kernel_that_is_the_identity():
     X, y = np.arange(1500.0)[:, None], np.arange(1500) < 100
     assert_solved(wm.train(X, y, gamma=1e3, C=20, memory=6), X, y)
+
+
+def test_float32_is_given_up_once_a_round_is_fitting_its_rounding():
+    X, y = rows_and_targets("classify", 1000, 5)
+    model = wm.train(X + 10, y, kernel="poly", gamma=0.2, C=3)
+    assert model.report.converged and sum(model.report.steps) < 300_000
+    assert oracle.kkt_violation(model, X + 10, y) <= 1e-3

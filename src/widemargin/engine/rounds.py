@@ -47,6 +47,8 @@ class Rounds:
         self._most = min(max(4096, 18 * math.sqrt(whole.n_rows)), 12288)
         self._n_bytes = max(budget.n_bytes, _LEAST_BYTES)
         self._memory = _NO_MEMORY
+        # It starts low, since a long float32 round may be fitting the block's rounding.
+        self._float32_effort = 125.0
 
     def size(self, active: ActiveSet, precise: bool) -> int:
         """Coupled free variables converge slowly unless they are in one working set."""
@@ -70,11 +72,13 @@ class Rounds:
         steps = min(budget.max_steps - self.steps, Budget.max_steps)
         spare = self._n_bytes - len(self._memory)
         # The block's own gradients drift, so a round is kept to a sane length and depth.
-        cost = 3e7 + 2000.0 * len(chosen) ** 2
+        cost = 3e7 + (2000.0 if precise else self._float32_effort) * len(chosen) ** 2
         target = max(target, active.gap * (1e-13 if precise else 1e-4))
         beta, reached = work.optimise(target, steps, cost, budget.relax, spare, stop)
         if budget.polish and self.is_whole:
             work.optimise(target * 1e-7, steps, 2e5, budget.relax, spare, stop)
+        if not reached:
+            self._float32_effort = min(4 * self._float32_effort, 2000.0)
         self.count += 1
         self.steps += work.steps
         self.kernel_values += lazy * block.n_filled * len(rows)

@@ -109,7 +109,7 @@ class Solver:
 
     def _descend(self, active: ActiveSet, target: float, aim: float) -> bool:
         """Narrow the gap to `target`, or to the tolerance. False if it had to stop before."""
-        previous, going, least, idle = _NOTHING, True, math.inf, 0.0
+        previous, going, reached, least, idle = _NOTHING, True, True, math.inf, 0.0
         unseeded = (
             active.n_rows > _SEEDED_ROWS
             and not active.n_support + active.n_free
@@ -121,6 +121,8 @@ class Solver:
             goal = max(target, aim * self._tolerance(active))
             if gap <= goal:
                 return True
+            if not (reached or self.precise) and active.blur > gap:
+                self.precise = True  # Float32's rounding may be what held the last round up.
             blur = active.blur / (1 if self.precise else _BOUND_OVER_ERROR)
             if not going or not blur < gap < math.inf or self._spent():
                 return False
