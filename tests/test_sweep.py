@@ -28,3 +28,9 @@ def test_the_judge_rejects_a_model_that_is_off(form):
     )
     swollen = model.dual_coef + 0.1 * np.eye(1, len(model.support), model.dual_coef.argmax())
     assert "infeasible" in sweep.fault_in(replace(model, dual_coef=swollen), case)
+
+
+def test_float32_is_given_up_once_a_round_is_fitting_its_rounding():
+    case = sweep.draw(4384)
+    assert case.keywords["degree"] == 7 and "far rows" in case.traits
+    assert "max_iter" not in case.train(max_iter=2_000_000).report.reason

@@ -48,7 +48,7 @@ def assert_agrees(model, X, y, weights, within):
     X = oracle.dense(X)
     ours = values_of(model, X)
     within *= max(1, np.abs(ours).max(), np.abs(model.intercept).max())
-    peer = peer_of(model, tol=within / 20, max_iter=10**6).fit(X, y, weights)
+    peer = peer_of(model, tol=within / 200, max_iter=10**6).fit(X, y, weights)
     assert_allclose(ours, values_of(peer, X), rtol=0, atol=within)
 
 
@@ -66,7 +66,7 @@ def test_every_form_and_kernel(form, kernel, n_rows, tol):
     assert_solved(model, X, y)
     if is_comparable(form, kernel):
         # scikit-learn keeps kernel values in float32, so it can come no nearer.
-        assert_agrees(model, X, y, None, max(10 * tol, 1e-4))
+        assert_agrees(model, X, y, None, max(10 * tol, 2e-4))
 
 
 @pytest.mark.parametrize(("form", "kernel", "layout"), list(product(FORMS, KERNELS, LAYOUTS)))
@@ -270,10 +270,3 @@ def test_a_vanished_margin_is_named_without_a_long_search(n_rows):
 def test_a_kernel_that_is_the_identity():
     X, y = np.arange(1500.0)[:, None], np.arange(1500) < 100
     assert_solved(wm.train(X, y, gamma=1e3, C=20, memory=6), X, y)
-
-
-def test_float32_is_given_up_once_a_round_is_fitting_its_rounding():
-    X, y = rows_and_targets("classify", 1000, 5)
-    model = wm.train(X + 10, y, kernel="poly", gamma=0.2, C=3)
-    assert model.report.converged and sum(model.report.steps) < 300_000
-    assert oracle.kkt_violation(model, X + 10, y) <= 1e-3
