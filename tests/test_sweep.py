@@ -30,6 +30,13 @@ def test_the_judge_rejects_a_model_that_is_off(form):
     assert "infeasible" in sweep.fault_in(replace(model, dual_coef=swollen), case)
 
 
+@pytest.mark.parametrize(("seed", "verdict"), [(1604, "solved"), (1617, "solved")])
+def test_huge_weights_with_nu(seed, verdict):
+    case = sweep.draw(seed)
+    assert "nu" in case.keywords and case.keywords["sample_weight"].max() > 1e7
+    assert sweep.judge(case)[0] == verdict
+
+
 def test_float32_is_given_up_once_a_round_is_fitting_its_rounding():
     case = sweep.draw(4384)
     assert case.keywords["degree"] == 7 and "far rows" in case.traits

@@ -51,7 +51,7 @@ class Formulation:
         spread: float,
         mean_weight: float | None = None,
     ) -> None:
-        self.settings = settings
+        self.settings, self._spread = settings, spread
         self._unit = settings.C
         regularized = settings.bias == "regularized"
         sides = 2 if settings.task == "regress" else 1
@@ -114,11 +114,13 @@ class Formulation:
 
     def machine(self, solution: Solution) -> Machine:
         settings, levels = self.settings, solution.levels
-        scale, intercept, reason = 1.0, sum(levels) / len(levels), _reason(solution, settings)
+        scale, intercept = 1.0, sum(levels) / len(levels)
+        reason = _reason(solution.outcome, settings)
         if settings.task == "outliers":
             # Every row below its bound is on or inside the boundary, so must come out above 0.
             top, bottom = solution.extremes[0]
-            intercept = max(intercept, top if math.isfinite(top) else 2 * intercept - bottom)
+            rounding = min(intercept - bottom, self.problem.tol)
+            intercept = max(intercept, top if math.isfinite(top) else intercept + rounding)
             intercept += 1e-6 * self.problem.tol + 1e-13 * abs(intercept)
         elif self.problem.least_margin:
             margin = (levels[1] - levels[0]) / 2
@@ -126,6 +128,9 @@ class Formulation:
                 reason = reason if solution.outcome in _CAPS else _NO_MARGIN
             else:
                 scale = 1 / margin
+        elif settings.nu is not None and abs(solution.coef.sum()) * self._spread > settings.tol:
+            # A coefficient is the difference of two halves, whose rounding has upset the sum.
+            reason = reason or _reason(Outcome.OUT_OF_PRECISION, settings)
         if settings.C == math.inf and solution.outcome == Outcome.OUT_OF_PRECISION:
             raise ValueError(
                 "With C=inf the rows must be fitted without error, and in float64 they are not "
@@ -167,11 +172,11 @@ _NO_MARGIN = (
 )
 
 
-def _reason(solution: Solution, settings: Settings) -> str:
-    if solution.outcome == Outcome.SOLVED:
+def _reason(outcome: Outcome, settings: Settings) -> str:
+    if outcome == Outcome.SOLVED:
         return ""
-    if solution.outcome in _CAPS:
-        cap = "max_iter" if solution.outcome == Outcome.OUT_OF_STEPS else "max_rounds"
+    if outcome in _CAPS:
+        cap = "max_iter" if outcome == Outcome.OUT_OF_STEPS else "max_rounds"
         return (
             f"Solver terminated early ({cap}={getattr(settings, cap)}), before it reached "
             f"tol={settings.tol:g}. Raise {cap}, or standardize the features."

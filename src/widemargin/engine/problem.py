@@ -44,6 +44,8 @@ class Problem:
             return self.tol
         least = min(top[1], bottom[1]) if np.isfinite(top[1]) else bottom[1]
         most = max(top[0], bottom[0]) if np.isfinite(bottom[0]) else top[0]
+        if max(top[1], bottom[1]) - min(top[0], bottom[0]) <= 2 * self.least_margin:
+            return max(self.tol, 4) * self.least_margin  # It has vanished: nothing to refine.
         return self.tol * max((least - most) / 2, self.least_margin)
 
     def start_from(self, beta: Array) -> None:

@@ -218,7 +218,7 @@ cdef int iterate(WorkingSet work, const floating* diagonal, double target, Py_ss
     cdef const floating* row
     cdef Py_ssize_t i, j
     max_cost += work.cost
-    work.crumb = target * work.unit / 10
+    work.crumb = max(work.crumb, 1e-4 * target * work.unit)  # each one upsets the sum
     while (group.found.top - group.found.bottom > target and work.steps < max_steps
            and work.cost < max_cost):
         if work.cost > polled + POLL_COST:
