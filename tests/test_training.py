@@ -270,3 +270,10 @@ def test_a_vanished_margin_is_named_without_a_long_search(n_rows):
 def test_a_kernel_that_is_the_identity():
     X, y = np.arange(1500.0)[:, None], np.arange(1500) < 100
     assert_solved(wm.train(X, y, gamma=1e3, C=20, memory=6), X, y)
+
+
+def test_nu_regression_says_when_a_huge_bound_has_upset_the_sum():
+    X, y = rows_and_targets("regress", 200, 30)
+    for C in np.geomspace(1e10, 1e13, 13):
+        model = wm.train(X, y, task="regress", nu=0.4, C=C, warn=False)
+        assert not model.report.converged or abs(model.dual_coef.sum()) < 2e-3
