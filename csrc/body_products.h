@@ -3,6 +3,8 @@
 /* One row against a whole panel: eight sums in registers. */
 #define ROW_START(v) vec sum##v = v_add(start, v_load(columns + v * LANES));
 #define ROW_ADD(v) sum##v = v_fma(factor, v_load(line + v * LANES), sum##v);
+#define ROW_ZERO(v) vec sum##v = v_set((real)0);
+#define ROW_JOIN(v) sum##v = v_add(sum##v, v_load(result + v * LANES));
 #define ROW_STORE(v) v_store(result + v * LANES, sum##v);
 
 /* Six rows against TILE_VECTORS vectors of a panel. */
@@ -14,13 +16,15 @@
 #define CELL(r, v) (out + r * out_stride + v * LANES)
 #define CELL_DECLARE(r, v) vec sum##r##v;
 #define CELL_START(r, v) sum##r##v = v_add(v_set(row_start[r]), v_load(column_start + v * LANES));
-#define CELL_RESUME(r, v) sum##r##v = v_load(CELL(r, v));
+#define CELL_RESUME(r, v) sum##r##v = PICK(v_set(0.0f), v_load(CELL(r, v)));
+#define CELL_JOIN(r, v) sum##r##v = v_add(sum##r##v, v_load(CELL(r, v)));
 #define CELL_LINE(r, v) const vec line##v = v_load(panel + v * LANES);
 #define CELL_ADD(r, v) sum##r##v = v_fma(factor, line##v, sum##r##v);
 #define CELL_STORE(r, v) v_store(CELL(r, v), sum##r##v);
 #define TILE_DECLARE(r) ACROSS(CELL_DECLARE, r)
 #define TILE_START(r) ACROSS(CELL_START, r)
 #define TILE_RESUME(r) ACROSS(CELL_RESUME, r)
+#define TILE_JOIN(r) ACROSS(CELL_JOIN, r)
 #define TILE_ADD(r) { const vec factor = v_set(rows[r * row_stride + f]); ACROSS(CELL_ADD, r) }
 #define TILE_STORE(r) ACROSS(CELL_STORE, r)
 
@@ -40,6 +44,7 @@ LEAF void NAME(six_rows)(const real *rows, size_t row_stride, size_t depth, cons
             ACROSS(CELL_LINE, 0)
             TIMES_6(TILE_ADD)
         }
+        if (PICK(row_start == NULL, 0)) { TIMES_6(TILE_JOIN) }
         TIMES_6(TILE_STORE)
         out += TILE_VECTORS * LANES;
     }
@@ -48,12 +53,15 @@ LEAF void NAME(six_rows)(const real *rows, size_t row_stride, size_t depth, cons
 LEAF void NAME(one_row)(const real *row, size_t depth, const real *line, size_t panel_stride,
                         const real *row_start, const real *column_start, real *result) {
     const vec start = v_set(row_start ? *row_start : 0);
-    const real *columns = row_start ? column_start : result;
+    static const float zeros[WIDTH] = {0};
+    const real *columns = row_start ? column_start : PICK(zeros, result);
+    (void)zeros;
     TIMES_8(ROW_START)
     for (size_t f = 0; f < depth; f++, line += panel_stride) {
         const vec factor = v_set(row[f]);
         TIMES_8(ROW_ADD)
     }
+    if (PICK(row_start == NULL, 0)) { TIMES_8(ROW_JOIN) }
     TIMES_8(ROW_STORE)
 }
 
@@ -61,7 +69,7 @@ LEAF void NAME(dense_product)(const void *rows, size_t row_stride, size_t n_rows
                               const void *panel, size_t panel_stride, const void *row_start,
                               const void *column_start, void *out, size_t out_stride) {
     /* A slice of the panel this deep stays in the first-level cache. */
-    const size_t slice = 20480 / (WIDTH * sizeof(real));
+    const size_t slice = WM_SLICE;
     size_t done = 0;
     do {
         const size_t part = depth - done < slice + slice / 4 ? depth - done : slice;
@@ -99,8 +107,6 @@ LEAF void NAME(sparse_product)(const void *values, const int32_t *features, cons
         TIMES_8(ROW_STORE)
     }
 }
-
-#define ROW_ZERO(v) vec sum##v = v_set((real)0);
 
 LEAF void NAME(weigh)(const void *coef, const int32_t *places, size_t n_terms, const void *tile,
                       double *sums, size_t n_columns) {

@@ -15,6 +15,8 @@
 
 #define WM_CHAINS 4
 
+#define WM_SLICE 80
+
 typedef struct {
     double top;       /* the largest of `rise` */
     double bottom;    /* the smallest of `fall` */
@@ -26,12 +28,14 @@ typedef struct {
     size_t width; /* 8 * lanes */
 
     /* out[i][j] = start + sum_f rows[i][f] * panel[f][j], for i < n_rows, f < depth, j < width.
-     * start is row_start[i] + column_start[j], or out[i][j] itself if row_start is NULL. */
+     * start is row_start[i] + column_start[j], or out[i][j] itself if row_start is NULL.
+     * In float32, each WM_SLICE terms (the last, up to a quarter more) are summed apart and then
+     * added in, which keeps the error of a long sum small. */
     void (*dense_product)(const void *rows, size_t row_stride, size_t n_rows, size_t depth,
                           const void *panel, size_t panel_stride, const void *row_start,
                           const void *column_start, void *out, size_t out_stride);
 
-    /* The same for compressed rows: entry e of row i, for bounds[i] <= e < bounds[i + 1], adds
+    /* The same, in one sum, for compressed rows: entry e of row i, for bounds[i] <= e < bounds[i + 1], adds
      * values[e] * panel[slots[features[e]]][j]. Both strides are `width`. */
     void (*sparse_product)(const void *values, const int32_t *features, const int64_t *bounds,
                            size_t n_rows, const int32_t *slots, const void *panel,

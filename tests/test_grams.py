@@ -68,11 +68,11 @@ def test_either_side_of_each_slice_of_features(n_features, density):
 
 
 @pytest.mark.parametrize("shape", ["dense", "sliced"])
-@pytest.mark.parametrize("count", around(192, 384))
+@pytest.mark.parametrize("count", around(48, 192))
 def test_either_side_of_each_slab(count, shape, monkeypatch):
     monkeypatch.setattr(grams, "_PACK_ENTRIES", 1)
     gram, K = gram_and_twin(random_rows(count, *SHAPES[shape]), "rbf")
-    assert len(list(grams.slabs(gram.rows, count))) == -(-count // 192)
+    assert len(list(grams.slabs(gram.rows, count))) == -(-count // 48)
     rows = np.arange(count)
     for precise in False, True:
         assert_block(gram, K, rows, precise)

@@ -11,15 +11,16 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from .engine.cache import CachedGram
-from .engine.csr import Array, Csr
-from .engine.grams import DEAR_VALUE, CalledGram, FeatureGram, Gram, SharedGram, StoredGram
+from .engine.csr import Array
+from .engine.grams import DEAR_VALUE, FeatureGram, Gram, SharedGram, StoredGram
 from .engine.linear import LinearGram
 from .engine.problem import Solution
 from .engine.rounds import WHOLE_SIZE, Budget
 from .engine.solver import Solver
 from .engine.team import Result, Team
 from .formulations import Formulation, Machine, require_feasible_nu
-from .geometry import Geometry, call_kernel
+from .geometry import Geometry
+from .given_kernels import called, precomputed
 from .kernels import Kernel
 from .progress import Meter
 from .resources import resolve_memory
@@ -33,7 +34,7 @@ if TYPE_CHECKING:
 
 _POLISHED_ROWS = 256
 # A smaller problem is mostly Python, so threads would only pass the GIL to and fro.
-_THREADED_ROWS = 300
+_THREADED_ROWS = 160
 
 
 @dataclass(eq=False)
@@ -92,10 +93,12 @@ class Fitter:
         self.gram: Gram
         if shared is not None:
             self.gram, self.spread = shared.gram, shared.spread
-        elif self.kernel.name == "precomputed":
-            self.gram = self._precomputed()
+        elif self.kernel.name in ("precomputed", "callable"):
+            kernel, scaling = self.kernel, self.scaling
+            given = called(data, kernel, scaling) if kernel.function else precomputed(data)
+            self.gram, self.spread, self.shared_values = given.gram, given.spread, given.computed
         else:
-            self.gram = self._called() if self.kernel.function else self._built_in(geometry, team)
+            self.gram = self._built_in(geometry, team)
 
     def part(self, index: int) -> Part:
         """The problem of pair `index`. Of two classes the second is +1, and of more the first."""
@@ -204,57 +207,30 @@ class Fitter:
         gram = self._space.gram(geometry, team)
         if settings.nu is not None:
             self.spread = self._space.spread(gram)
-        small = self._largest_problem <= 2 * WHOLE_SIZE
         n_bytes = 8 * len(self.data) ** 2
-        if (
-            not linear
-            and small
-            and gram.value_cost > DEAR_VALUE / 2
-            and n_bytes < 0.75 * self.memory
-        ):
+        if not linear and n_bytes < 0.75 * self.memory and self._worth_storing(gram, team):
             shared = SharedGram(gram, team)
             self.memory -= n_bytes
             self.shared_values = shared.computed
             return shared
         return gram
 
-    def _precomputed(self) -> Gram:
-        matrix = self.data.matrix
-        if isinstance(matrix, Csr):
-            raise TypeError("Sparse precomputed kernels are not supported. Pass a dense array.")
-        if matrix.shape[0] != matrix.shape[1]:
-            raise ValueError(
-                f"Precomputed matrix must be a square matrix, but X has shape {matrix.shape}. "
-                "Pass the kernel of every training row with every other."
-            )
-        self._inspect(matrix)
-        rows_contiguous = matrix.T if matrix.flags.f_contiguous else np.ascontiguousarray(matrix)
-        return StoredGram(rows_contiguous, self.data.order)
+    def _worth_storing(self, gram: FeatureGram, team: Team) -> bool:
+        """Whether the whole matrix, once and in float64, costs less than the solver's passes.
 
-    def _called(self) -> Gram:
-        matrix, order = self.data.matrix, self.data.order
-
-        def block(rows: Array, columns: Array) -> Array:
-            return call_kernel(
-                self.kernel, self.scaling, matrix[order[rows]], matrix[order[columns]]
-            )
-
-        sample = np.arange(0, len(order), math.ceil(len(order) / WHOLE_SIZE))
-        self._inspect(values := block(sample, sample))
-        if len(sample) == len(order):
-            self.shared_values = values.size
-            return StoredGram(values, sample)
-        return CalledGram(block)
-
-    def _inspect(self, square: Array) -> None:
-        """Note the scale of a user's kernel values, and refuse them unless they are symmetric."""
-        size = max(float(square.max()), -float(square.min()))
-        self.spread = max(float(np.abs(square.diagonal() - square[0]).mean()), 1e-100)
-        for start in range(0, len(square), 128):
-            band = slice(start, start + 128)
-            skew = np.abs(square[band, start:] - square[start:, band].T)
-            if skew.max() > 1e-5 * size:
-                raise ValueError(
-                    f"The kernel is not symmetric: k(a, b) and k(b, a) differ by {skew.max():.3g}. "
-                    "Use (K + K.T) / 2."
-                )
+        It does if values are dear and over about a third of the rows are support vectors.
+        """
+        if self._largest_problem <= 2 * WHOLE_SIZE:
+            return gram.value_cost > DEAR_VALUE / 2
+        if gram.value_cost < 4 * DEAR_VALUE:  # below this, a large matrix costs more to move
+            return False
+        part = self.part(0)
+        step = math.ceil(len(part.rows) / (WHOLE_SIZE // 2))
+        sample = Part(
+            *(values[::step].copy() for values in (part.rows, part.targets, part.weights))
+        )
+        problem = self.formulate(sample, self.settings).problem
+        coef = Solver(problem, gram, Budget(0, max_rounds=1), team).solve().coef
+        share = np.count_nonzero(coef) / len(coef)
+        # Support vectors tend to grow as the rows to the power of their share in a small sample.
+        return bool(share * step ** (share - 1) > 0.5)

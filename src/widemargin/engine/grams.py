@@ -53,7 +53,9 @@ class Gram(ABC):
 
 def slabs(rows: Rows, count: int) -> list[slice]:
     """Runs of rows whose packs are small enough to stay in cache."""
-    most = max(192, min(8192, int(_PACK_ENTRIES / (rows.mean_length + 1))))
+    fitting = int(_PACK_ENTRIES / (rows.mean_length + 1))
+    # Every pack has the other rows transposed again, so long rows get more than their share.
+    most = max(48, min(8 * fitting, 768), min(fitting, 8192))
     if count <= most:
         return [slice(0, most)] if count else []
     size = math.ceil(count / math.ceil(count / most) / 6) * 6

@@ -12,6 +12,7 @@ s_a + s_b <= (s_a + S) max(1, s_b / S), which separates the two rows:
 
     error of sum_a c_a k(a, b)  <=  factor_b * sum_a |c_a| noise_a * (k for RBF, else 1)
 
+Dense float32 rows are summed a slice at a time, so m is only the roundings that a term meets.
 In float32 this is a strict bound, to first order in u. In float64 it only has to say when `tol`
 is out of reach, so it is divided by 16: independent errors grow as the root of their count.
 There a polynomial's two sizes are also combined by their geometric mean, as a.b <= |a| |b|
@@ -23,6 +24,7 @@ from libc.math cimport fabs, pow, sqrt
 import numpy as np
 
 from .rows cimport RBF, SIGMOID, Rows
+from .simd cimport WM_SLICE
 from .tiles cimport TILE_ROWS, remote_size
 
 ROUNDOFF = (2.0**-24, 2.0**-57)
@@ -62,6 +64,8 @@ cdef class Rounding:
         for i in range(rows.n_rows):
             size, terms = self.factors[i] + self.typical, 4 + rows.length(i)
             size = sqrt(size) if self.geometric else size
+            if not (rows.sparse or precise):
+                terms = min(terms, 5 + 1.25 * WM_SLICE + terms / WM_SLICE)
             if self.relative or rows.form == SIGMOID:
                 self.noises[i] = unit * ((0.7 if self.relative else 1) * terms * size + MAP_AND_SUM)
             else:

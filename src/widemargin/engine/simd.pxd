@@ -2,6 +2,8 @@ from libc.stdint cimport int32_t, int64_t
 
 
 cdef extern from "leaves.h" nogil:
+    enum: WM_SLICE
+
     ctypedef struct wm_extremes:
         double top
         double bottom

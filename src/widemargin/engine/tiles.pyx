@@ -11,14 +11,12 @@ from libc.string cimport memcpy, memset
 from .entries cimport negligible_exponent
 from .jobs cimport Job, allocate, release
 from .rows cimport POLY, RBF, SIGMOID
-from .simd cimport leaves, round_up, wm_leaves
+from .simd cimport WM_SLICE, leaves, round_up, wm_leaves
 
 REMOTE_SIZE = remote_size(False), remote_size(True)
 
 
 cdef enum:
-    # The panel's lines for this many features stay in the first-level cache.
-    SLICE = 80
     # A larger matrix of values would not stay in any cache.
     STREAMED_BYTES = 12_000_000
 
@@ -37,18 +35,18 @@ cpdef double value_cost(Rows rows, bint precise) noexcept:
 cdef class Pack:
     """The rows `index`, side by side in one precision.
 
-    Long sparse rows are cut into slices of their features, and stored a slice at a time.
+    Long rows are cut into slices of their features, and stored a slice at a time.
     """
 
     def __init__(self, Rows rows not None, const Py_ssize_t[::1] index, bint precise):
         self.rows, self.index, self.precise, self.n_rows = rows, index, precise, index.shape[0]
+        self.n_slices = 1
+        if rows.n_features > 2 * WM_SLICE and rows.mean_length * WM_SLICE > 6 * rows.n_features:
+            self.n_slices = (rows.n_features + WM_SLICE - 1) // WM_SLICE
         cdef Py_ssize_t i, n_entries = self.n_rows * rows.n_features
         for i in range(self.n_rows):
             self.any_remote |= rows.form == RBF and rows.size[index[i]] > remote_size(precise)
         if rows.sparse:
-            self.n_slices = 1
-            if rows.n_features > 2 * SLICE and rows.mean_length * SLICE > 6 * rows.n_features:
-                self.n_slices = (rows.n_features + SLICE - 1) // SLICE
             self.bounds = <int64_t*>allocate((self.n_slices * self.n_rows + 2) * sizeof(int64_t))
             n_entries = count_entries(self)
             self.features = <int32_t*>allocate(n_entries * sizeof(int32_t))
@@ -71,16 +69,21 @@ cdef class Pack:
                        const void* lines, const void* offsets, void* tile) noexcept nogil:
         """The kernel's arguments for the packed rows start:stop against a panel."""
         cdef const wm_leaves* leaf = leaves(self.precise)
-        cdef size_t item = item_size(self.precise), depth = self.rows.n_features
+        cdef size_t item = item_size(self.precise), depth
         cdef const char* own = <char*>self.offsets + start * item
         cdef Py_ssize_t part
-        if not self.rows.sparse:
-            leaf.dense_product(<char*>self.values + start * depth * item, depth, stop - start,
-                               depth, lines, leaf.width, own, offsets, tile, leaf.width)
         for part in range(self.n_slices):
-            leaf.sparse_product(self.values, self.features,
-                                self.bounds + part * self.n_rows + start, stop - start, slots,
-                                lines, own if part == 0 else <const char*>NULL, offsets, tile)
+            if self.rows.sparse:
+                leaf.sparse_product(
+                    self.values, self.features, self.bounds + part * self.n_rows + start,
+                    stop - start, slots, lines, own, offsets, tile)
+            else:
+                depth = slice_depth(self, part)
+                leaf.dense_product(
+                    <char*>self.values + (part * WM_SLICE * self.n_rows + start * depth) * item,
+                    depth, stop - start, depth, <char*>lines + part * WM_SLICE * leaf.width * item,
+                    leaf.width, own, offsets, tile, leaf.width)
+            own = NULL
 
     cdef void finish(self, void* values, Py_ssize_t count) noexcept nogil:
         """Turn arguments into kernel values."""
@@ -92,11 +95,15 @@ cdef class Pack:
             leaves(self.precise).tanh(values, count)
 
 
+cdef inline Py_ssize_t slice_depth(Pack pack, Py_ssize_t part) noexcept nogil:
+    return WM_SLICE if part + 1 < pack.n_slices else pack.rows.n_features - part * WM_SLICE
+
+
 cdef inline Py_ssize_t slice_end(Pack pack, Py_ssize_t part, const int32_t* features,
                                  Py_ssize_t start, Py_ssize_t count) noexcept nogil:
     if part == pack.n_slices - 1:
         return count
-    while start < count and features[start] < (part + 1) * SLICE:
+    while start < count and features[start] < (part + 1) * WM_SLICE:
         start += 1
     return start
 
@@ -124,14 +131,18 @@ cdef void fill_pack(Pack pack, floating* packed, double* buffer) noexcept nogil:
     for i in range(pack.n_rows):
         (<floating*>pack.offsets)[i] = <floating>pack.rows.offset[pack.index[i]]
         count = pack.rows.read(pack.index[i], buffer, &values, &features)
-        for e in range(count if features == NULL else 0):
-            packed[i * count + e] = <floating>values[e]
         for part in range(pack.n_slices):
-            first = pack.bounds[part * pack.n_rows + i]
-            count = pack.bounds[part * pack.n_rows + i + 1] - first
+            if pack.rows.sparse:
+                first = pack.bounds[part * pack.n_rows + i]
+                count = pack.bounds[part * pack.n_rows + i + 1] - first
+                memcpy(pack.features + first, features, count * sizeof(int32_t))
+                features += count
+            else:
+                count = slice_depth(pack, part)
+                first = part * WM_SLICE * pack.n_rows + i * count
             for e in range(count):
-                packed[first + e], pack.features[first + e] = <floating>values[e], features[e]
-            values, features = values + count, features + count
+                packed[first + e] = <floating>values[e]
+            values += count
 
 
 cdef class Terms:
