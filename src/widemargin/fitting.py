@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from . import small_pairs
 from .engine.cache import CachedGram
 from .engine.csr import Array
 from .engine.grams import DEAR_VALUE, FeatureGram, Gram, SharedGram, StoredGram
@@ -131,17 +132,28 @@ class Fitter:
         `then` is called after each solve, while the problem's desk is still there.
         """
 
+        quick = self._small_pairs(team, meter, then is None) if not (starts or checkpoint) else {}
+        if then is None and len(quick) == len(self.pairs):
+            return list(quick.values())
+
         def fit_one(index: int, team: Team) -> Machine:
+            if then is None and index in quick:
+                return quick[index]
             desk = self.desk(index)
             form = self.formulate(desk.part, self.settings)
             if starts is not None and (start := starts[index]) is not None:
                 form.start_from(start)
+            if index in quick:  # it only has to fill the desk
+                coef = np.zeros(len(desk.part.rows))
+                coef[desk.part.rows.searchsorted(quick[index].rows)] = quick[index].coef
+                form.start_from(coef)
             watch = meter.watcher(index)
             if checkpoint is None:
                 machine = self.solve(desk, form, team, watch)
             else:
                 with checkpoint.following(index, desk, form.problem, watch) as watch:
                     machine = self.solve(desk, form, team, watch)
+            machine = quick.get(index, machine)
             if then is not None:
                 then(index, desk, machine, team)
             meter.finish(index, machine.violation)
@@ -186,7 +198,34 @@ class Fitter:
         if self.settings.max_iter < 0 and self.settings.max_rounds is None:
             self.gram.approach(form.problem, desk.budget.n_bytes, team)
         desk.solution = Solver(form.problem, desk.gram, desk.budget, team, watch).solve()
-        machine = form.machine(desk.solution)
+        return self._unshifted(form.machine(desk.solution))
+
+    def _small_pairs(self, team: Team, meter: Meter, final: bool) -> dict[int, Machine]:
+        """The machines of the pairs that can be solved together, by their index."""
+        gram = self.gram
+        if not (
+            small_pairs.suits(self.settings)
+            and self._largest_problem <= small_pairs.MOST_ROWS
+            and (
+                isinstance(gram, SharedGram) or (isinstance(gram, FeatureGram) and gram.cheap_lines)
+            )
+            and 16 * self._largest_problem**2 <= self.memory / 16
+        ):
+            return {}
+        pairs = self.pairs if len(self.pairs) > 1 else [(1, 0)]
+        polish = len(self.data) <= _POLISHED_ROWS
+        machines = small_pairs.solve_pairs(
+            gram, self.data.class_starts, pairs, self.weights, self.settings, polish, team
+        )
+        solved = {}
+        for index, machine in enumerate(machines):
+            if machine is not None:
+                solved[index] = self._unshifted(machine)
+                if final:
+                    meter.finish(index, machine.violation)
+        return solved
+
+    def _unshifted(self, machine: Machine) -> Machine:
         if self._space is not None and isinstance(self.gram, LinearGram):
             machine.intercept -= self._space.shift(self.gram, machine.rows, machine.coef)
         return machine

@@ -73,12 +73,7 @@ cdef class ActiveSet:
             if down < bottom[g]:
                 bottom[g], bottom_error[g] = down, self.error[v >> self.shift]
         for g in range(2):
-            if count[g]:
-                self.levels[g] = min(max(total[g] / count[g], bottom[g]), top[g])
-            elif isfinite(top[g] + bottom[g]):
-                self.levels[g] = (top[g] + bottom[g]) / 2
-            else:
-                self.levels[g] = top[g] if isfinite(top[g]) else bottom[g]
+            self.levels[g] = multiplier(top[g], bottom[g], total[g], count[g])
         if not isnan(self.level):
             top[0], bottom[0] = max(top[0], self.level), min(bottom[0], self.level)
             self.levels[0] = self.level

@@ -9,7 +9,7 @@ from functools import cached_property
 
 import numpy as np
 
-from .blocks import Block, LazyBlock
+from .blocks import Block, LazyBlock, StoredBlock
 from .csr import Array
 from .problem import Problem
 from .rounding import ROUNDOFF, Rounding
@@ -113,7 +113,7 @@ class FeatureGram(Gram):
         return self._roundings[precise]
 
     def lazy_block(self, rows: Array, precise: bool, memory: Array) -> Block:
-        return LazyBlock(Pack(self.rows, rows, precise), memory)
+        return LazyBlock(self.rows, rows, precise, memory)
 
     def block(self, rows: Array, out: Array, team: Team) -> int:
         precise = out.dtype == np.float64
@@ -174,6 +174,9 @@ class SharedGram(StoredGram):
         super().__init__(aligned_matrix(count, count, np.float64), np.arange(count))
         self.source = source
         self.computed = source.block(self.order, self.matrix, team)
+
+    def lazy_block(self, rows: Array, precise: bool, memory: Array) -> Block:
+        return StoredBlock(self.matrix, rows, memory)
 
     def sums(
         self, rows: Array, coef: Array, targets: Array, precise: bool, team: Team

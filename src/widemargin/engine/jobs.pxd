@@ -9,6 +9,7 @@ cdef enum:
 cdef class Stop:
     cdef bint raised
     cdef int poll(self) except -1 nogil
+    cdef double poll_after(self, double cost) except -1 nogil
 
 
 cdef class Job:
@@ -19,6 +20,7 @@ cdef class Job:
     cdef PyThread_type_lock lock
 
     cdef void divide(self, Py_ssize_t n_items, double item_cost, Py_ssize_t multiple) noexcept
+    cdef Py_ssize_t claim(self) noexcept nogil
     cdef void prepare(self, char* scratch) noexcept nogil
     cdef void run(self, Py_ssize_t start, Py_ssize_t stop, char* scratch) noexcept nogil
 

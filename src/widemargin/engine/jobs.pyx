@@ -36,6 +36,10 @@ cdef class Stop:
                 raise Stopped
         return 0
 
+    cdef double poll_after(self, double cost) except -1 nogil:
+        """Poll if `cost`, the work since the last poll, is enough. Returns what then stands."""
+        return cost if cost < POLL_COST else self.poll()
+
 
 cdef class Job:
     """A range of items, in tasks that threads claim in turn.
@@ -57,6 +61,14 @@ cdef class Job:
         self.cost = n_items * item_cost
         self.items_per_task = multiple * (1 + <Py_ssize_t>(TASK_COST / (multiple * item_cost + 1)))
         self.n_tasks = (n_items + self.items_per_task - 1) // self.items_per_task
+
+    cdef Py_ssize_t claim(self) noexcept nogil:
+        """The first item of a task that no thread has; `n_items` or more if there is none."""
+        PyThread_acquire_lock(self.lock, WAIT_LOCK)
+        cdef Py_ssize_t start = self.next_task * self.items_per_task
+        self.next_task += 1
+        PyThread_release_lock(self.lock)
+        return start
 
     cdef void prepare(self, char* scratch) noexcept nogil:
         pass
@@ -87,18 +99,11 @@ cdef class Job:
         try:
             with nogil:
                 self.prepare(scratch)
-                while True:
-                    PyThread_acquire_lock(self.lock, WAIT_LOCK)
-                    start = self.next_task * self.items_per_task
-                    self.next_task += 1
-                    PyThread_release_lock(self.lock)
-                    if start >= self.n_items:
-                        break
+                start = self.claim()
+                while start < self.n_items:
                     self.run(start, min(start + self.items_per_task, self.n_items), scratch)
-                    unpolled += self.cost / self.n_tasks
-                    if unpolled > POLL_COST:
-                        unpolled = 0
-                        stop.poll()
+                    unpolled = stop.poll_after(unpolled + self.cost / self.n_tasks)
+                    start = self.claim()
         finally:
             release(scratch)
 

@@ -23,7 +23,7 @@ from libc.math cimport fabs, pow, sqrt
 
 import numpy as np
 
-from .rows cimport RBF, SIGMOID, Rows
+from .rows cimport RBF, SIGMOID
 from .simd cimport WM_SLICE
 from .tiles cimport TILE_ROWS, remote_size
 
@@ -38,13 +38,6 @@ cdef class Rounding:
 
     It is `relative` if its terms are weighted by the kernel's values.
     """
-
-    cdef readonly bint relative
-    cdef readonly double typical, largest
-    cdef readonly object noise
-    cdef double[::1] noises, factors
-    cdef Rows rows
-    cdef bint precise, geometric
 
     def __init__(self, Rows rows not None, bint precise):
         self.rows, self.precise, self.relative = rows, precise, rows.form == RBF
@@ -72,10 +65,10 @@ cdef class Rounding:
                 self.noises[i] = unit * (rows.degree * terms + MAP_AND_SUM) / 2 * size
             self.factors[i] = self.factor(self.factors[i])
 
-    cdef inline double factor(self, double size) noexcept:
+    cdef double factor(self, double size) noexcept:
         return sqrt(size + self.typical) if self.geometric else max(size / self.typical, 1)
 
-    cdef inline double size_of(self, double size) noexcept:
+    cdef double size_of(self, double size) noexcept:
         if self.relative:
             # Remote rows are redone from differences, which lose only the root of the size.
             return max(min(size, 4 * remote_size(self.precise)),

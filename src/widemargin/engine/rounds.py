@@ -35,6 +35,11 @@ class Budget:
     """Go on well past `tol` while that is cheap."""
 
 
+def stages(target: float, cost: float, polish: bool) -> list[tuple[float, float]]:
+    """The gap to aim for in a working set and the cost to give up at; then those of polishing."""
+    return [(target, cost), (target * 1e-7, 2e5)][: 1 + polish]
+
+
 class Rounds:
     """Optimises the working sets of a problem of this size, and counts the work."""
 
@@ -74,9 +79,10 @@ class Rounds:
         # The block's own gradients drift, so a round is kept to a sane length and depth.
         cost = 3e7 + (2000.0 if precise else self._float32_effort) * len(chosen) ** 2
         target = max(target, active.gap * (1e-13 if precise else 1e-4))
-        beta, reached = work.optimise(target, steps, cost, budget.relax, spare, stop)
-        if budget.polish and self.is_whole:
-            work.optimise(target * 1e-7, steps, 2e5, budget.relax, spare, stop)
+        (beta, reached), *_ = [
+            work.optimise(gap, steps, most, budget.relax, spare, stop)
+            for gap, most in stages(target, cost, budget.polish and self.is_whole)
+        ]
         if not reached:
             self._float32_effort = min(4 * self._float32_effort, 2000.0)
         self.count += 1
@@ -102,7 +108,7 @@ class Rounds:
             self._memory = np.empty(room, np.uint8)
         if lazy:
             return self.gram.lazy_block(rows, precise, self._memory)
-        block = Block(len(rows), precise, self._memory)
+        block = Block(rows, precise, self._memory)
         self.kernel_values += self.gram.block(rows, block.values(), self.team)
         block.seal()
         return block

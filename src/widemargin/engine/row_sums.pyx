@@ -8,7 +8,7 @@ from .entries cimport negligible_exponent, squared_distance
 from .evaluator cimport Evaluator, check_layout, entry, is_finite
 from .placement cimport Placed, Placement, search
 from .products cimport Products, products_of
-from .rows cimport POLY, RBF, SIGMOID, Rows
+from .rows cimport RBF, Rows
 from .simd cimport WM_CHAINS, leaves, round_up
 from .tiles cimport Terms
 
@@ -140,11 +140,7 @@ cdef class KernelSums(Weighing):
         self.products.multiply(&placed, offset, kernel)
         if self.rows.form == RBF:
             self.redo_remote(&placed, <double*>(scratch + self.buffer_at), kernel)
-            leaves(True).exp2(kernel, self.n_padded)
-        elif self.rows.form == POLY:
-            leaves(True).power(kernel, self.n_padded, self.rows.degree)
-        elif self.rows.form == SIGMOID:
-            leaves(True).tanh(kernel, self.n_padded)
+        self.rows.finish(kernel, self.n_padded, True)
         return self.weigh(scratch, sums)
 
     cdef void redo_remote(self, const Placed* placed, double* buffer,

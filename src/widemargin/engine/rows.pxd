@@ -27,6 +27,7 @@ cdef class Rows:
     cdef Py_ssize_t length(self, Py_ssize_t row) noexcept nogil
     cdef Py_ssize_t read(self, Py_ssize_t row, double* buffer, const double** values,
                          const int32_t** features) noexcept nogil
+    cdef void finish(self, void* values, Py_ssize_t count, bint precise) noexcept nogil
     cdef double exponent(self, Py_ssize_t row, Rows others, Py_ssize_t other,
                          double* buffer) noexcept nogil
     cdef double dot(self, Py_ssize_t row, const double* vector, double* buffer) noexcept nogil

@@ -73,6 +73,15 @@ cdef class Rows:
         values[0] = buffer
         return count
 
+    cdef void finish(self, void* values, Py_ssize_t count, bint precise) noexcept nogil:
+        """Turn whole panels' worth of arguments into kernel values."""
+        if self.form == RBF:
+            leaves(precise).exp2(values, count)
+        elif self.form == POLY:
+            leaves(precise).power(values, count, self.degree)
+        elif self.form == SIGMOID:
+            leaves(precise).tanh(values, count)
+
     cdef double exponent(self, Py_ssize_t row, Rows others, Py_ssize_t other,
                          double* buffer) noexcept nogil:
         """-|a - b|^2 / 2 from differences, which do not cancel. `buffer` holds both rows."""

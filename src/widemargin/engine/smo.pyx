@@ -15,68 +15,52 @@ from libc.string cimport memcpy, memset
 
 import numpy as np
 
-from .blocks cimport Block
-from .jobs cimport POLL_COST, Stop, allocate, release
+from .jobs cimport POLL_COST, allocate, release
 from .newton cimport Face, climb, face_bytes, face_in, factor_cost, hold_cost
-from .simd cimport leaves, round_up, wm_extremes, wm_leaves
+from .simd cimport leaves, round_up
 
 # Once SMO has shown itself slow, it overshoots by this factor. That cuts the zigzag.
 cdef double OVERSHOOT = 1.4
 
 
-cdef struct Group:
-    # Gradients of the variables first:last that can rise, and that can fall, less `shift` and
-    # over `unit`. The rest of start:start + count, whole vectors, is infinite.
-    Py_ssize_t first, last, start, count
-    void* rise
-    void* fall
-    double shift
-    wm_extremes found
-
-
 cdef class WorkingSet:
     """Variables in group order, `split` of them in group 0. `level` is NaN for a free bias."""
-
-    cdef readonly Py_ssize_t steps
-    cdef Py_ssize_t size, stride, n_groups, n_free, slack
-    cdef Group[2] groups
-    cdef const wm_leaves* leaf
-    cdef bint precise
-    cdef object arrays
-    cdef double[:, ::1] state
-    cdef double* beta
-    cdef double* lo
-    cdef double* hi
-    cdef Py_ssize_t[::1] free
-    cdef Block block
-    cdef void* diagonal
-    cdef double unit, typical, least, ridge, cost, extent, crumb
 
     def __init__(self, Block block not None, const double[:, ::1] variables, Py_ssize_t split,
                  double level, double gap):
         """`variables` has four rows: gradient, beta, lo and hi."""
-        cdef Py_ssize_t count = variables.shape[1], i
-        self.block, self.precise = block, block.precise
-        self.leaf = leaves(self.precise)
-        self.slack = -1 if isnan(level) else count
-        self.size, self.stride, self.unit = count + (self.slack >= 0), block.stride, gap
-        self.state = self.arrays = np.zeros((10, self.stride))
-        self.beta, self.lo, self.hi = &self.state[1, 0], &self.state[2, 0], &self.state[3, 0]
-        self.free = np.empty(self.size, np.intp)
+        cdef Py_ssize_t i
+        self.reserve(block)
         for i in range(4):
-            memcpy(&self.state[i, 0], &variables[i, 0], count * sizeof(double))
+            memcpy(&self.state[i, 0], &variables[i, 0], block.size * sizeof(double))
+        self.begin(split, level, gap)
+
+    cdef int reserve(self, Block block) except -1:
+        self.block, self.precise, self.leaf = block, block.precise, leaves(block.precise)
+        self.state = self.arrays = np.zeros((10, block.stride))
+        self.beta, self.lo, self.hi = &self.state[1, 0], &self.state[2, 0], &self.state[3, 0]
+        self.diagonal = &self.state[5, 0]
+        self.free = np.empty(block.size + 1, np.intp)
+        return 0
+
+    cdef void begin(self, Py_ssize_t split, double level, double gap) noexcept nogil:
+        """Take up the block's present rows, whose variables are in the first rows of `state`."""
+        cdef Py_ssize_t count = self.block.size
+        self.slack = -1 if isnan(level) else count
+        self.size, self.unit = count + (self.slack >= 0), gap
+        self.steps = self.n_groups = self.n_free = 0
+        self.cost = self.extent = 0
         if self.slack >= 0:
             self.state[0, count], self.lo[count], self.hi[count] = level, -INFINITY, INFINITY
             split = self.size
         self.add_group(0, split)
         self.add_group(split, self.size)
-        self.diagonal = &self.state[5, 0]
         if self.precise:
             load(self, <double*>self.diagonal)
         else:
             load(self, <float*>self.diagonal)
 
-    cdef void add_group(self, Py_ssize_t first, Py_ssize_t last) noexcept:
+    cdef void add_group(self, Py_ssize_t first, Py_ssize_t last) noexcept nogil:
         if first == last:
             return
         cdef Group* group = &self.groups[self.n_groups]
@@ -95,13 +79,22 @@ cdef class WorkingSet:
         """
         cdef bint reached
         with nogil:
-            if self.precise:
-                reached = iterate(self, <double*>self.diagonal, target / self.unit, max_steps,
-                                  max_cost, relax, spare_bytes, stop)
-            else:
-                reached = iterate(self, <float*>self.diagonal, target / self.unit, max_steps,
-                                  max_cost, relax, spare_bytes, stop)
+            reached = self.descend(target, max_steps, max_cost, relax, spare_bytes, stop)
         return self.arrays[1], reached
+
+    cdef int descend(self, double target, Py_ssize_t max_steps, double max_cost, double relax,
+                     double spare_bytes, Stop stop) except -1 nogil:
+        target /= self.unit
+        if self.precise:
+            return iterate(self, <double*>self.diagonal, target, max_steps, max_cost, relax,
+                           spare_bytes, stop)
+        return iterate(self, <float*>self.diagonal, target, max_steps, max_cost, relax,
+                       spare_bytes, stop)
+
+    cdef const void* line(self, Py_ssize_t i) noexcept nogil:
+        if self.block.lines[i] == NULL:
+            return self.block.fill(i)
+        return self.block.lines[i]
 
 
 cdef void load(WorkingSet work, floating* diagonal) noexcept nogil:
@@ -134,12 +127,6 @@ cdef void load(WorkingSet work, floating* diagonal) noexcept nogil:
         for i in range(group.first, group.last):
             work.n_free += is_free(work, i)
             post(work, group, i, <floating>((work.state[0, i] - group.shift) / work.unit))
-
-
-cdef inline const void* line(WorkingSet work, Py_ssize_t i) noexcept nogil:
-    if work.block.lines[i] == NULL:
-        return work.block.fill(i)
-    return work.block.lines[i]
 
 
 cdef inline double size_of(WorkingSet work, Py_ssize_t i) noexcept nogil:
@@ -234,7 +221,7 @@ cdef int iterate(WorkingSet work, const floating* diagonal, double target, Py_ss
             if group.found.top - group.found.bottom <= target:
                 break
         i, top = group.start + group.found.top_index, group.found.top
-        row, least = <const floating*>line(work, i), work.least * size_of(work, i)
+        row, least = <const floating*>work.line(i), work.least * size_of(work, i)
         j = group.start + work.leaf.partner(
             <floating*>group.fall + group.start, row + group.start, diagonal + group.start, top,
             diagonal[i], least, group.count)
@@ -256,7 +243,7 @@ cdef int iterate(WorkingSet work, const floating* diagonal, double target, Py_ss
             break
         move(work, group, i, rising, <floating>top)
         move(work, group, j, falling, (<floating*>group.fall)[j])
-        group = spread(work, row, <const floating*>line(work, j), step)
+        group = spread(work, row, <const floating*>work.line(j), step)
         trend.gain += step * (gap - curvature * step / 2)
         work.cost += step_cost
         work.steps += 1
@@ -279,7 +266,7 @@ cdef double newton_step(WorkingSet work, const floating* row, Stop stop) except 
         if g == 0:
             face.split = a
     for a in range(face.size):
-        row = <const floating*>line(work, work.free[a])
+        row = <const floating*>work.line(work.free[a])
         for b in range(a, face.size):
             # Values this small would only breed denormals.
             value = row[work.free[b]]
@@ -301,7 +288,7 @@ cdef double take(WorkingSet work, const floating* row, Face* face) noexcept nogi
     cdef double step, gain = 0
     memset(change, 0, work.size * sizeof(double))
     for a in range(face.size):
-        row = <const floating*>line(work, work.free[a])
+        row = <const floating*>work.line(work.free[a])
         step = face.beta[a] - work.beta[work.free[a]]
         for i in range(work.size if step != 0 else 0):
             change[i] += step * row[i]

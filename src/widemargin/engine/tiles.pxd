@@ -32,7 +32,6 @@ cdef class Pack:
 
     cdef void multiply(self, Py_ssize_t start, Py_ssize_t stop, const int32_t* slots,
                        const void* lines, const void* offsets, void* tile) noexcept nogil
-    cdef void finish(self, void* values, Py_ssize_t count) noexcept nogil
 
 
 cdef class Terms:

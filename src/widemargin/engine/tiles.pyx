@@ -10,7 +10,7 @@ from libc.string cimport memcpy, memset
 
 from .entries cimport negligible_exponent
 from .jobs cimport Job, allocate, release
-from .rows cimport POLY, RBF, SIGMOID
+from .rows cimport RBF
 from .simd cimport WM_SLICE, leaves, round_up, wm_leaves
 
 REMOTE_SIZE = remote_size(False), remote_size(True)
@@ -84,15 +84,6 @@ cdef class Pack:
                     depth, stop - start, depth, <char*>lines + part * WM_SLICE * leaf.width * item,
                     leaf.width, own, offsets, tile, leaf.width)
             own = NULL
-
-    cdef void finish(self, void* values, Py_ssize_t count) noexcept nogil:
-        """Turn arguments into kernel values."""
-        if self.rows.form == RBF:
-            leaves(self.precise).exp2(values, count)
-        elif self.rows.form == POLY:
-            leaves(self.precise).power(values, count, self.rows.degree)
-        elif self.rows.form == SIGMOID:
-            leaves(self.precise).tanh(values, count)
 
 
 cdef inline Py_ssize_t slice_depth(Pack pack, Py_ssize_t part) noexcept nogil:
@@ -277,7 +268,7 @@ cdef class Sweep(Job):
             redo_remote(self, panel, start, stop, <double*>panel.tile)
         elif self.pack.any_remote:
             redo_remote(self, panel, start, stop, <float*>panel.tile)
-        self.pack.finish(panel.tile, (stop - start) * self.width)
+        self.others.finish(panel.tile, (stop - start) * self.width, self.pack.precise)
 
 
 cdef void fill_panel(Sweep job, Panel* panel, floating* lines) noexcept nogil:

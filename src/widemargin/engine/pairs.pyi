@@ -1,0 +1,20 @@
+from collections.abc import Callable
+
+from .blocks import Block
+from .csr import Array
+from .jobs import Job
+from .rounding import Rounding
+
+class Pairs(Job):
+    results: Array
+    rows: Array
+    coef: Array
+    def __init__(
+        self,
+        starts: Array,
+        pairs: Array,
+        bounds: Array,
+        stages: Array,
+        rounding: Rounding,
+        new_block: Callable[[Array], Block],
+    ) -> None: ...

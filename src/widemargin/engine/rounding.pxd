@@ -1,0 +1,13 @@
+from .rows cimport Rows
+
+
+cdef class Rounding:
+    cdef readonly bint relative
+    cdef readonly double typical, largest
+    cdef readonly object noise
+    cdef double[::1] noises, factors
+    cdef Rows rows
+    cdef bint precise, geometric
+
+    cdef double factor(self, double size) noexcept
+    cdef double size_of(self, double size) noexcept

@@ -1,0 +1,56 @@
+"""Solves the class pairs of a fit together, when all are small."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from .engine.blocks import Block, block_bytes
+from .engine.csr import Array
+from .engine.grams import FeatureGram, SharedGram
+from .engine.pairs import Pairs
+from .engine.problem import Problem
+from .engine.rounds import stages
+from .engine.team import Team
+from .formulations import Machine
+from .settings import Settings
+
+MOST_ROWS = 700
+"""Of a pair. Above this, float32 gains more than Python costs."""
+_AT_A_TIME = 4096
+_MOST_COST = 1e8  # cycles, after which a pair is left to the general solver
+
+
+def suits(settings: Settings) -> bool:
+    plain = settings.task == "classify" and settings.nu is None and settings.bias == "free"
+    return plain and settings.max_iter < 0 and settings.max_rounds is None
+
+
+def solve_pairs(
+    gram: FeatureGram | SharedGram,
+    class_starts: Array,
+    pairs: list[tuple[int, int]],
+    weights: Array,
+    settings: Settings,
+    polish: bool,
+    team: Team,
+) -> Iterator[Machine | None]:
+    """A machine for each pair (+1 class, -1 class), or None if it needs the general solver."""
+    rounding = (gram.source if isinstance(gram, SharedGram) else gram).rounding(True)
+    goes = np.array(stages(Problem.aim * settings.tol, _MOST_COST, polish))
+    C, tol = settings.C, settings.tol
+
+    def new_block(rows: Array) -> Block:
+        return gram.lazy_block(rows, True, np.empty(block_bytes(len(rows), True), np.uint8))
+
+    for first in range(0, len(pairs), _AT_A_TIME):
+        some = np.array(pairs[first : first + _AT_A_TIME], np.intp)
+        job = Pairs(class_starts, some, C * weights, goes, rounding, new_block)
+        team.run(job)
+        for level, objective, violation, start, count, steps, n_values in job.results.tolist():
+            part = slice(start, start + count)
+            rows, coef = job.rows[part].copy(), job.coef[part].copy()
+            values = 0 if isinstance(gram, SharedGram) else n_values
+            machine = Machine(rows, coef, level, C, 1.0, objective, violation, steps, 1, values, "")
+            yield machine if violation <= tol else None
