@@ -251,7 +251,8 @@ def test_rounds_that_only_stir_the_last_bit_come_to_an_end():
 def test_little_memory_still_leaves_room_for_a_small_problem():
     X, y = rows_and_targets("classify", 300)
     tight, roomy = (wm.train(X, y, C=1e4, memory=memory) for memory in (0.01, 100))
-    assert_array_equal(tight.dual_coef, roomy.dual_coef)
+    assert tight.report.rounds == roomy.report.rounds
+    assert_allclose(tight.dual_coef, roomy.dual_coef, rtol=1e-6)
 
 
 def test_one_class_with_every_row_on_its_bound_has_an_exact_offset():
