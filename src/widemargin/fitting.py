@@ -209,13 +209,13 @@ class Fitter:
             and (
                 isinstance(gram, SharedGram) or (isinstance(gram, FeatureGram) and gram.cheap_lines)
             )
-            and 16 * self._largest_problem**2 <= self.memory / 16
         ):
             return {}
         pairs = self.pairs if len(self.pairs) > 1 else [(1, 0)]
         polish = len(self.data) <= _POLISHED_ROWS
+        at_once = int(self.memory / (24 * self._largest_problem**2))
         machines = small_pairs.solve_pairs(
-            gram, self.data.class_starts, pairs, self.weights, self.settings, polish, team
+            gram, self.data.class_starts, pairs, self.weights, self.settings, polish, team, at_once
         )
         solved = {}
         for index, machine in enumerate(machines):

@@ -35,6 +35,7 @@ def solve_pairs(
     settings: Settings,
     polish: bool,
     team: Team,
+    at_once: int,
 ) -> Iterator[Machine | None]:
     """A machine for each pair (+1 class, -1 class), or None if it needs the general solver."""
     rounding = (gram.source if isinstance(gram, SharedGram) else gram).rounding(True)
@@ -47,7 +48,7 @@ def solve_pairs(
     for first in range(0, len(pairs), _AT_A_TIME):
         some = np.array(pairs[first : first + _AT_A_TIME], np.intp)
         job = Pairs(class_starts, some, C * weights, goes, rounding, new_block)
-        team.run(job)
+        team.run(job, at_once)
         for level, objective, violation, start, count, steps, n_values in job.results.tolist():
             part = slice(start, start + count)
             rows, coef = job.rows[part].copy(), job.coef[part].copy()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -34,9 +35,9 @@ class Team:
         if self._pool is not None:
             self._pool.shutdown(cancel_futures=True)
 
-    def run(self, job: Job) -> None:
+    def run(self, job: Job, at_once: int = sys.maxsize) -> None:
         """Finish a compiled job, on as many threads as it is worth."""
-        threads = min(self.threads, job.n_tasks, int(job.cost / _WAKE_COST))
+        threads = min(self.threads, at_once, job.n_tasks, int(job.cost / _WAKE_COST))
         if threads > 1:
             self._shareable_cost += job.cost
         if threads > 1 and self._shareable_cost > _START_COST:
