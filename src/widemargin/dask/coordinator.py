@@ -1,13 +1,11 @@
-"""The client's side of one problem.
+"""The descent on rows that stay on the workers, from the client's side.
 
 Each round the shards offer rows, the engine's `Solver` optimises those as a small problem, and the
-rows that moved go back. Scores are kept in float32 with a bound on their error, and at the end
-those in doubt are computed again in float64, as in a fit on one machine.
+rows that moved go back.
 """
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from operator import methodcaller as call
@@ -16,7 +14,15 @@ from typing import Any
 import numpy as np
 
 from ..engine.csr import Array
-from ..engine.problem import Outcome, Problem, Solution
+from ..engine.descent import (
+    SAMPLE_STEP,
+    SHRINK_BELOW,
+    SHRUNK_SHARE,
+    Descent,
+    Standing,
+    live_per_violator,
+)
+from ..engine.problem import Extremes, Outcome, Problem, Solution
 from ..engine.solver import Budget, Solver
 from ..engine.team import Team
 from ..geometry import Geometry
@@ -28,16 +34,14 @@ from .shard import Brief, Offer, Survey
 LEAST_OFFER, MOST_OFFER = 4096, 32768
 """The variables that the shards offer in a round."""
 _OFFER_PER_FREE = 3
-# The share of the gap that is left by solving a working set, a sample and a shrunk problem.
-_ROUND_SHARE, _SAMPLE_SHARE, _SHRUNK_SHARE = 0.2, 0.1, 0.03
-_SAMPLE = 1 / 3  # of the rows
-_SHRINK_BELOW = 0.6  # of the rows
+_ROUND_SHARE = 0.2  # of the gap, left by solving a working set
 _OBJECTIVE_ERROR = 3e-6
-_BOUND_OVER_ERROR = 256  # real float32 errors are further than this below their bound
 
 
-class Coordinator:
+class Coordinator(Descent[Sequence[Call]]):
     """Solves the problem of `brief`. `outline` is that problem with each class as one row."""
+
+    always_refreshes = True
 
     def __init__(
         self,
@@ -48,39 +52,23 @@ class Coordinator:
         team: Team,
         gauge: Callable[[Problem, float, float | None], None] | None,
     ) -> None:
-        self.crew, self.brief, self.problem = crew, brief, outline
-        self.budget, self.team, self.gauge = budget, team, gauge
+        super().__init__(outline, budget, precise=False)
+        self.crew, self.brief, self.team, self.gauge = crew, brief, team, gauge
         self.ledger = Ledger(len(outline.groups) // len(outline.rows), crew.census.n_features)
         self.steps = self.rounds = self.kernel_values = 0
-        self.gap = math.inf
-        self._precise = False
         self._size = LEAST_OFFER
         self._pending: list[Call] = []
 
     def solve(self) -> Solution:
         """Its `coef` and `beta` are those of the ledger's rows. After a loss, call this again."""
         self._open()
-        best, futile, aim = math.inf, 0, self.problem.aim
-        while True:
-            self._descend(0.0, aim, True)
-            # The first refresh is for the objective's sake as well.
-            if (violation := self._certify()) > self._tolerance or best == math.inf:
-                self._refresh()
-                violation = self._certify()
-            if outcome := Outcome.SOLVED if violation <= self._tolerance else self._spent():
-                break
-            if not violation < best / 2:
-                futile, self._precise, aim = futile + self._precise, True, aim / 2
-            if futile > 3 or not math.isfinite(violation):
-                outcome = Outcome.OUT_OF_PRECISION
-                break
-            best = min(best, violation)
+        outcome, extremes, violation = self._converge()
         return Solution(
             beta=self.ledger.beta.ravel(),
             coef=self.ledger.beta.sum(axis=1),
             sums=np.empty((2, 0)),
             levels=self._levels.tolist(),
-            extremes=self._extremes,
+            extremes=extremes,
             violation=violation,
             objective=self._objective,
             outcome=outcome,
@@ -93,65 +81,64 @@ class Coordinator:
         """Bring fresh shards to where the ledger is."""
         self._pending = [call("open", self.brief)]
         self._seeded = 0  # the rows of the whole, while only a sample is being solved
+        self._shrunk: list[
+            tuple[Any, int]
+        ] = []  # the ledger's mark and the steps at each `_narrow`
         _, beta, lo, hi = self.problem.variables
         if beta.any() and not len(self.ledger):
             shares = (beta / (lo + hi))[np.argsort(self.problem.groups)]
             for batch in self._ask(call("start", shares)):
                 self.ledger.record(batch)
-        self._send("apply", self.ledger.batches(self._size), self._precise)
+        self._send("apply", self.ledger.batches(self._size), self.precise)
 
-    def _descend(self, target: float, aim: float, outermost: bool = False) -> bool:
-        """Narrow the active rows' gap to `target`, or to the tolerance. False if it had to stop."""
-        unseeded, going = not len(self.ledger), True
-        while True:
-            self._survey()
-            gap, goal = self.gap, max(target, aim * self._tolerance)
-            if gap <= goal:
-                return True
-            blur = self._blur / (1 if self._precise else _BOUND_OVER_ERROR)
-            if not going or not blur < gap < math.inf or self._spent():
-                return False
-            if outermost:
-                self.ledger.prune()
-            self._size = min(max(LEAST_OFFER, _OFFER_PER_FREE * self._n_free), MOST_OFFER)
-            if unseeded and _SAMPLE * self._n_rows.sum() > self._size:
-                outer, self._seeded = self._seeded, self._seeded or int(self._n_rows.sum())
-                thinning = [call("thin", _SAMPLE)] * len(self.crew)
-                self._shrink(thinning, max(target, _SAMPLE_SHARE * gap), aim)
-                self._seeded, unseeded = outer, False
-            else:
-                going = self._advance(target, goal, aim)
+    def _plan(self) -> float:
+        if not self._shrunk:
+            self.ledger.prune()
+        self._size = min(max(LEAST_OFFER, _OFFER_PER_FREE * self._n_free), MOST_OFFER)
+        return self._size / (int(self._n_rows.sum()) * self.ledger.beta.shape[1])
 
-    def _advance(self, target: float, goal: float, aim: float) -> bool:
-        """Shrink if few of the surveyed rows are near violating, and otherwise play a round."""
-        counts = np.array(self._ask(call("rank", self._levels)))
+    def _sample(self) -> Sequence[Call] | None:
+        n_rows = int(self._n_rows.sum())
+        if len(self.ledger) or n_rows <= SAMPLE_STEP * self._size:
+            return None
+        self._seeded = self._seeded or n_rows
+        return [call("thin", 1 / SAMPLE_STEP)] * len(self.crew)
+
+    def _live(self) -> Sequence[Call] | None:
+        """It also ranks the rows, for the round that follows if there is no shrinking."""
+        self._counts = counts = np.array(self._ask(call("rank", self._levels)))
         violators, n_variables = counts[:, 0].sum(axis=1), int(counts[:, 1].sum())
-        # Free variables move far, and upset more of the rows around them than bounded ones do.
-        bounded = max(1 - self._n_free / (len(self.ledger) + 1), 0) ** 2
-        kept = np.minimum(((3 - 1.6 * bounded) * violators).astype(int) + 100, self._n_rows)
-        gap, size = self.gap, self._size
-        if n_variables <= min(1.5 * size, MOST_OFFER):
-            size, share = n_variables, 0.0
-        elif size < kept.sum() < _SHRINK_BELOW * self._n_rows.sum():
-            narrowing = [call("narrow", count) for count in kept]
-            return self._shrink(narrowing, max(target, _SHRUNK_SHARE * gap), aim)
+        self._bounded = max(1 - self._n_free / (len(self.ledger) + 1), 0) ** 2
+        wanted = (live_per_violator(self._bounded) * violators).astype(int) + 100
+        kept = np.minimum(wanted, self._n_rows)
+        if n_variables <= min(1.5 * self._size, MOST_OFFER):
+            self._offered, self._share = n_variables, 0.0
+        elif self._size < kept.sum() < SHRINK_BELOW * self._n_rows.sum():
+            return [call("narrow", count) for count in kept]
         else:
-            share = _SHRUNK_SHARE if kept.sum() <= size else _ROUND_SHARE
+            self._offered = self._size
+            self._share = SHRUNK_SHARE if kept.sum() <= self._size else _ROUND_SHARE
+        return None
+
+    def _advance(self, goal: float) -> tuple[bool, bool]:
         # Where most support vectors end on a bound, near violators are drawn as well.
-        reach = 0.1 * gap * bounded
-        offers = self.crew.ask_each([[call("offer", own, reach)] for own in quotas(counts, size)])
-        return self._optimise(offers, max(goal, share * gap))
+        reach = 0.1 * self.gap * self._bounded
+        asks = [[call("offer", own, reach)] for own in quotas(self._counts, self._offered)]
+        return self._optimise(self.crew.ask_each(asks), max(goal, self._share * self.gap))
 
-    def _shrink(self, narrowing: Sequence[Call], target: float, aim: float) -> bool:
-        """Solve the rows that these calls leave active, then bring the others up to date."""
-        self.crew.ask_each([[own] for own in narrowing])
-        mark, steps = self.ledger.mark(), self.steps
-        going = self._descend(target, aim)
+    def _narrow(self, part: Sequence[Call]) -> None:
+        self.crew.ask_each([[own] for own in part])
+        self._shrunk.append((self.ledger.mark(), self.steps))
+
+    def _widen(self) -> bool:
+        mark, steps = self._shrunk.pop()
+        if not self._shrunk:
+            self._seeded = 0
         self._pending.append(call("widen"))
-        self._send("catch_up", self.ledger.batches(self._size, mark), self._precise)
-        return going and self.steps > steps
+        self._send("catch_up", self.ledger.batches(self._size, mark), self.precise)
+        return self.steps > steps
 
-    def _optimise(self, offers: list[Offer], target: float) -> bool:
+    def _optimise(self, offers: list[Offer], target: float) -> tuple[bool, bool]:
         """One round. The variables of its problem are the moves, so its p is the gradient."""
         vectors = stack([offer.vectors for offer in offers])
         gradient, beta, lo, hi = np.hstack([offer.variables for offer in offers])
@@ -177,16 +164,17 @@ class Coordinator:
         numbers = np.concatenate([offer.numbers for offer in offers])[moved]
         batch = Batch(numbers, vectors[moved], after[moved], (after - beta)[moved].sum(axis=1))
         self.ledger.record(batch)
-        self._send("apply", [batch], self._precise)
+        self._send("apply", [batch], self.precise)
         self.steps += max(solution.steps, len(moved) > 0)
         self.rounds += solution.rounds
         self.kernel_values += solution.kernel_values
         self.crew.losses = 0
         if self.gauge is not None:
             self.gauge(whole, self.gap, len(self.ledger) / self._seeded if self._seeded else None)
-        return len(moved) > 0 and solution.outcome != Outcome.OUT_OF_PRECISION
+        reached = solution.outcome != Outcome.OUT_OF_PRECISION
+        return len(moved) > 0 and reached, reached
 
-    def _survey(self) -> None:
+    def _survey(self) -> Standing:
         surveys: list[Survey] = self._ask(call("survey", self.problem.n_groups))
         tops = np.array([survey.top for survey in surveys])
         bottoms = np.array([survey.bottom for survey in surveys])
@@ -205,38 +193,33 @@ class Coordinator:
             with np.errstate(invalid="ignore"):
                 self._levels = np.where(n_free, totals / n_free, (high + low) / 2)
         widest = np.argmax(top - bottom)
-        self.gap = float(top[widest] - bottom[widest])
         setters = tops[:, widest].argmax(), bottoms[:, widest].argmin()
-        self._blur = min(surveys[shard].blur for shard in setters)
-        self._tolerance = self.problem.tolerance(top.tolist(), bottom.tolist())
         self._n_rows = np.array([survey.n_rows for survey in surveys])
         self._n_free = int(n_free.sum())
+        return Standing(
+            float(top[widest] - bottom[widest]),
+            min(surveys[shard].blur for shard in setters),
+            self.problem.tolerance(top.tolist(), bottom.tolist()),
+        )
 
-    def _certify(self) -> float:
-        """The most that the violation can be."""
-        self._survey()
+    def _certify(self) -> tuple[Extremes, float]:
         extremes, objectives, values = map(np.array, zip(*self._ask(call("certify")), strict=True))
         top, bottom = extremes[..., 0].max(axis=0), extremes[..., 1].min(axis=0)
-        self._extremes = list(zip(top.tolist(), bottom.tolist(), strict=True))
-        self._objective, self._remote_values = float(objectives.sum()), int(values.sum())
-        if not self.problem.regularized:
-            return max(float((top - bottom).max()), 0.0)
         level = float(self._levels[0])
-        self._objective -= level * level / 2
-        return max(float(top[0]) - level, level - float(bottom[0]), 0.0)
+        self._objective, self._remote_values = float(objectives.sum()), int(values.sum())
+        if self.problem.regularized:
+            self._objective -= level * level / 2
+        return list(zip(top.tolist(), bottom.tolist(), strict=True)), level
 
-    def _refresh(self) -> None:
-        """Compute in float64 the scores in doubt, and any whose errors show in the objective."""
-        self._pending.append(call("forget_doubtful", max(self.gap, 0), 0.02 * self._tolerance))
+    def _refresh(self, margin: float, small: float) -> None:
+        self._pending.append(call("forget_doubtful", margin, small))
         self._send("catch_up", self.ledger.batches(self._size), True)
         if abs(sum(self._ask(call("drift")))) > _OBJECTIVE_ERROR * abs(self._objective):
             self._pending.append(call("forget_support"))
             self._send("catch_up", self.ledger.batches(self._size), True)
 
-    def _spent(self) -> Outcome | None:
-        if self.steps >= self.budget.max_steps:
-            return Outcome.OUT_OF_STEPS
-        return Outcome.OUT_OF_ROUNDS if self.rounds >= self.budget.max_rounds else None
+    def _work(self) -> tuple[int, int]:
+        return self.steps, self.rounds
 
     def _send(self, method: str, batches: Iterable[Batch], precise: bool) -> None:
         """A batch to a trip, so that a worker holds one at a time. The last joins the next call."""
