@@ -22,6 +22,7 @@ from oracle import kkt_violation
 from widemargin.dask import coordinator
 from widemargin.dask.crew import share_out
 from widemargin.dask.ledger import Batch, Ledger
+from widemargin.limits import MAX_STANDARDIZED_FEATURES
 
 N_ROWS = 900
 UNEVEN = (0, 60, 0, 500, 1, 339)
@@ -242,6 +243,21 @@ def test_bad_values_name_their_partition(client):
         wd.train(spread(np.nan_to_num(spoilt(X), nan=1e200)), y, client, gamma=1)
     with pytest.raises(ZeroDivisionError):
         wd.train(spread(X).map_blocks(lambda rows: 1 / 0, meta=X), y, client)
+
+
+def test_sparse_rows_too_wide_to_standardize_are_refused(client):
+    shape = 2, MAX_STANDARDIZED_FEATURES + 1
+    wide = sparse.csr_matrix(([1.0, 2.0], [0, shape[1] - 1], [0, 1, 2]), shape)
+    X = da.from_delayed(dask.delayed(wide), shape, meta=sparse.csr_matrix((0, 0)))
+    with pytest.raises(ValueError, match="limit for standardising"):
+        wd.train(X, [0, 1], client, standardize=True)
+
+
+def test_a_tolerance_beyond_float64_ends_with_a_warning(client):
+    X, y = sample(n_rows=N_ROWS)
+    with pytest.warns(wm.ConvergenceWarning):
+        model = wd.train(spread(X), y, client, tol=1e-300)
+    assert not model.report.converged and kkt_violation(model, X, y) < 1e-8
 
 
 def test_faults_of_the_whole(client):

@@ -26,6 +26,7 @@ class Summary:
 
     n_rows: int
     n_features: int
+    is_sparse: bool
     classes: Array | None
     totals: Array
     """The weight of each class, or of all rows."""
@@ -130,7 +131,8 @@ def _checked(task: str, matrix: Matrix, y: Any, sample_weight: Any) -> Piece:
     targets = check_targets(y, n_rows) if task == "regress" else codes.astype(float)
     digest = sha256(hash_rows(Table(matrix), targets, Team()).tobytes() + weights.tobytes())
     totals, counts = np.bincount(codes, weights), np.bincount(codes, weights > 0)
-    summary = Summary(n_rows, matrix.shape[1], classes, totals, counts, digest.digest())
+    is_sparse = isinstance(matrix, Csr)
+    summary = Summary(n_rows, matrix.shape[1], is_sparse, classes, totals, counts, digest.digest())
     return Piece(matrix, targets, weights, summary)
 
 
