@@ -317,6 +317,25 @@ class TestPipesAndTerminals:
         os.close(writer)
         assert (result.returncode, result.stderr) == (141, "")
 
+    def test_a_closed_standard_output_is_a_one_line_error(self, files):
+        result = python(*self.PREDICT, "test.svm", preexec_fn=lambda: os.close(1))
+        (message,) = result.stderr.splitlines()
+        assert result.returncode == 1 and "Standard output is closed" in message
+
+    def test_a_closed_standard_error_leaves_the_predictions_alone(self, files):
+        result = python(*self.PREDICT, "test.svm", preexec_fn=lambda: os.close(2))
+        assert result.returncode == 0 and len(result.stdout.splitlines()) == 40
+
+    @pytest.mark.parametrize("line", ["train train.svm -o", "svm-train train.svm"])
+    def test_a_model_has_standard_output_to_itself(self, command, files, line):
+        result = python("-m", "widemargin", *line.split(), "/dev/stdout", text=False)
+        Path("streamed").write_bytes(result.stdout)
+        assert result.returncode == 0 and result.stderr.strip()
+        assert result.stderr.splitlines()[-1] not in Path("streamed").read_bytes()
+        command(f"{line} saved")
+        streamed, saved = (wm.load(name).decision_function(X) for name in ("streamed", "saved"))
+        np.testing.assert_array_equal(streamed, saved)
+
     def test_a_terminal_gets_the_summary_alone(self, files):
         screen, terminal = os.openpty()
         python(*self.PREDICT, "test.svm", capture_output=False, stdout=terminal, check=True)

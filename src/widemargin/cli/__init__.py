@@ -11,11 +11,12 @@ import re
 import sys
 import warnings
 from collections.abc import Sequence
+from contextlib import redirect_stdout
 from importlib import import_module
 from typing import Any, NoReturn
 
 from .. import __version__
-from .terminal import inert, note
+from .terminal import inert, is_standard_output, note
 
 COMMANDS = (
     "train",
@@ -43,7 +44,11 @@ class _Parser(argparse.ArgumentParser):
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run the command and return its exit status."""
+    if sys.stderr is None:
+        sys.stderr = open(os.devnull, "w")  # noqa: SIM115
     try:
+        if sys.stdout is None:
+            raise OSError(f"Standard output is closed. To discard it, redirect it to {os.devnull}.")
         with warnings.catch_warnings():
             warnings.showwarning = lambda message, *_, **__: _complain("warning", str(message))
             status = _dispatch(list(sys.argv[1:] if argv is None else argv))
@@ -87,7 +92,11 @@ def _dispatch(argv: list[str]) -> int:
     command.add_arguments(parser)
     if hasattr(command, "respell"):
         rest = command.respell(rest)
-    return command.run(parser.parse_args(rest)) or 0
+    arguments = parser.parse_args(rest)
+    # An output file that is standard output gets that stream to itself.
+    taken = is_standard_output(getattr(arguments, "output", None))
+    with redirect_stdout(sys.stderr if taken else sys.stdout):
+        return command.run(arguments) or 0
 
 
 def _overview() -> argparse.ArgumentParser:

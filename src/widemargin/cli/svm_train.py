@@ -32,7 +32,7 @@ respell = attach_values
 def add_arguments(parser: ArgumentParser) -> None:
     add = parser.add_argument
     add("data", type=input_path, metavar="training_set_file")
-    add("model", nargs="?", metavar="model_file", help="(the data's name, with .model added)")
+    add("output", nargs="?", metavar="model_file", help="(the data's name, with .model added)")
     for flag, names, default in (("-s", SVM_TYPES, 0), ("-t", KERNEL_TYPES, 2)):
         choices = ", ".join(f"{number} {name}" for number, name in enumerate(names))
         add(flag, type=int, choices=range(5), default=default, help=f"{choices} ({default})")
@@ -69,7 +69,7 @@ def run(arguments: Namespace) -> None:
     svm_type = list(SVM_TYPES)[arguments.s]
     kernel = list(KERNEL_TYPES.values())[arguments.t]
     task = SVM_TYPES[svm_type]
-    output = arguments.model or f"{os.path.basename(arguments.data)}.model"
+    output = arguments.output or f"{os.path.basename(arguments.data)}.model"
     if arguments.b:
         check_probability_task(task)
     if arguments.v is None:

@@ -2,6 +2,8 @@
 
 import json
 import math
+import os
+import stat
 import sys
 from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
@@ -27,6 +29,15 @@ def say(*lines: str, file: TextIO | None = None) -> None:
 def note(*lines: str) -> None:
     """Print lines to standard error."""
     say(*lines, file=sys.stderr)
+
+
+def is_standard_output(path: str | None) -> bool:
+    """Whether `path` is the file or pipe behind standard output. A device does not count."""
+    try:
+        named, own = os.stat(path or ""), os.fstat(sys.stdout.fileno())
+    except OSError:
+        return False
+    return os.path.samestat(named, own) and not stat.S_ISCHR(own.st_mode)
 
 
 def shows_progress(quiet: bool) -> bool:
