@@ -70,12 +70,8 @@ def test_held_out_values_are_those_of_fits_without_the_fold(n_rows, slack, keywo
     data = TrainingSet.build(X, y, None, settings, team)
     fitter = Fitter(data, settings, team)
     calibrator = Calibrator(fitter, 0)
-    [machine] = fitter.fit(
-        None,
-        team,
-        Meter(False, 1),
-        lambda _, *rest: found.append(calibrator.held_out_values(*rest)),
-    )
+    calibrator._record = lambda index, rows, values, positive: found.append(values[rows.argsort()])
+    [machine] = fitter.fit(None, team, Meter(False, 1), calibrator)
     X, y = X[data.order], y[data.order]
     same = {"gamma": 0.2, "C": machine.unit, "bias": settings.bias}
     expected = wm.train(X, y, **same).decision_function(X)

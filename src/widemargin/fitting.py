@@ -6,7 +6,7 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Protocol
 
 import numpy as np
 
@@ -64,6 +64,14 @@ class Shared:
 
     gram: StoredGram
     spread: float
+
+
+class Calibrating(Protocol):
+    def add(self, index: int, desk: Desk, machine: Machine, team: Team) -> None:
+        """Called after each solve, while the problem's desk is still there."""
+
+    def small_folds(self) -> small_pairs.Folds:
+        """The same work, for pairs that are solved together."""
 
 
 class Fitter:
@@ -124,38 +132,29 @@ class Fitter:
         starts: list[Array | None] | None,
         team: Team,
         meter: Meter,
-        then: Callable[[int, Desk, Machine, Team], None] | None = None,
+        calibrator: Calibrating | None = None,
         checkpoint: Checkpoint | None = None,
     ) -> list[Machine]:
-        """A machine for each problem. `starts` may give each a coefficient for its every row.
-
-        `then` is called after each solve, while the problem's desk is still there.
-        """
-
-        quick = self._small_pairs(team, meter, then is None) if not (starts or checkpoint) else {}
-        if then is None and len(quick) == len(self.pairs):
+        """A machine for each problem. `starts` may give each a coefficient for its every row."""
+        quick = {} if starts or checkpoint else self._small_pairs(team, meter, calibrator)
+        if len(quick) == len(self.pairs):
             return list(quick.values())
 
         def fit_one(index: int, team: Team) -> Machine:
-            if then is None and index in quick:
+            if index in quick:
                 return quick[index]
             desk = self.desk(index)
             form = self.formulate(desk.part, self.settings)
             if starts is not None and (start := starts[index]) is not None:
                 form.start_from(start)
-            if index in quick:  # it only has to fill the desk
-                coef = np.zeros(len(desk.part.rows))
-                coef[desk.part.rows.searchsorted(quick[index].rows)] = quick[index].coef
-                form.start_from(coef)
             watch = meter.watcher(index)
             if checkpoint is None:
                 machine = self.solve(desk, form, team, watch)
             else:
                 with checkpoint.following(index, desk, form.problem, watch) as watch:
                     machine = self.solve(desk, form, team, watch)
-            machine = quick.get(index, machine)
-            if then is not None:
-                then(index, desk, machine, team)
+            if calibrator is not None:
+                calibrator.add(index, desk, machine, team)
             meter.finish(index, machine.violation)
             return machine
 
@@ -200,7 +199,9 @@ class Fitter:
         desk.solution = Solver(form.problem, desk.gram, desk.budget, team, watch).solve()
         return self._unshifted(form.machine(desk.solution))
 
-    def _small_pairs(self, team: Team, meter: Meter, final: bool) -> dict[int, Machine]:
+    def _small_pairs(
+        self, team: Team, meter: Meter, calibrator: Calibrating | None
+    ) -> dict[int, Machine]:
         """The machines of the pairs that can be solved together, by their index."""
         gram = self.gram
         if not (
@@ -213,16 +214,24 @@ class Fitter:
             return {}
         pairs = self.pairs if len(self.pairs) > 1 else [(1, 0)]
         polish = len(self.data) <= _POLISHED_ROWS
+        folds = None if calibrator is None else calibrator.small_folds()
         at_once = int(self.memory / (24 * self._largest_problem**2))
         machines = small_pairs.solve_pairs(
-            gram, self.data.class_starts, pairs, self.weights, self.settings, polish, team, at_once
+            gram,
+            self.data.class_starts,
+            pairs,
+            self.weights,
+            self.settings,
+            polish,
+            folds,
+            team,
+            at_once,
         )
         solved = {}
         for index, machine in enumerate(machines):
             if machine is not None:
                 solved[index] = self._unshifted(machine)
-                if final:
-                    meter.finish(index, machine.violation)
+                meter.finish(index, machine.violation)
         return solved
 
     def _unshifted(self, machine: Machine) -> Machine:

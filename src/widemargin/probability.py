@@ -21,6 +21,7 @@ from .engine.solver import Solver
 from .engine.team import Team
 from .fitting import Desk, Fitter
 from .formulations import Formulation, Machine
+from .small_pairs import Folds
 from .warm_start import restart
 
 LEAST_ROWS = 5
@@ -28,7 +29,6 @@ LEAST_ROWS = 5
 _TOLERANCE = 0.15  # of the margin, or of the values' deviation if that is less
 _LEAST_RESERVES = 16
 _ROWS_A_FEATURE = 50
-_QUICK_STEPS = 500  # cost less than repairing a start does
 
 
 class Calibrator:
@@ -51,8 +51,15 @@ class Calibrator:
     def add(self, index: int, desk: Desk, machine: Machine, team: Team) -> None:
         """Calibrate pair `index`, which `desk` has just solved."""
         values, part = self.held_out_values(desk, machine, team), desk.part
+        self._record(index, part.rows, values, part.targets > 0)
+
+    def small_folds(self) -> Folds:
+        shuffled = np.lexsort((self._ranks, self._fitter.data.targets))
+        return Folds(shuffled, self.n_folds, LEAST_ROWS, _TOLERANCE, self._record)
+
+    def _record(self, index: int, rows: Array, values: Array, positive: Array) -> None:
         # Class weights move the boundary, but not how often each class occurs.
-        sigmoid = fit_sigmoid(values, part.targets > 0, self._counts[part.rows])
+        sigmoid = fit_sigmoid(values, positive, self._counts[rows])
         self.calibration.slope[index], self.calibration.offset[index] = sigmoid
 
     def held_out_values(self, desk: Desk, machine: Machine, team: Team) -> Array:
@@ -86,13 +93,11 @@ class Calibrator:
         problem = Formulation(settings, rows, signs, boost * part.weights[near], 1.0).problem
         if not budget.polish:
             problem.tol = max(problem.tol, _TOLERANCE * min(1.0, float(values.std())))
-        quick = len(rows) <= WHOLE_SIZE and machine.steps < _QUICK_STEPS
         variables = problem.variables
         for held in folds:
             problem.variables = variables.copy()
             problem.variables[2:, held] = 0  # pinned at zero, a row still has its score kept
-            if not quick:
-                restart(problem, coef, sums, gram, team)
+            restart(problem, coef, sums, gram, team)
             fold = Solver(problem, gram, budget, team).solve()
             values[near[held]] = fold.sums[0, held] + fold.levels[0]
         return values

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -22,6 +23,19 @@ _AT_A_TIME = 4096
 _MOST_COST = 1e8  # cycles, after which a pair is left to the general solver
 
 
+@dataclass(frozen=True, eq=False)
+class Folds:
+    """How to hold out rows for calibration, and where their decision values go."""
+
+    shuffled: Array
+    """The rows of each class, in the order that they are dealt."""
+    count: int
+    least_rows: int
+    roughness: float
+    record: Callable[[int, Array, Array, Array], None]
+    """Takes a pair's index and rows, their values, and which of them are of its +1 class."""
+
+
 def suits(settings: Settings) -> bool:
     plain = settings.task == "classify" and settings.nu is None and settings.bias == "free"
     return plain and settings.max_iter < 0 and settings.max_rounds is None
@@ -34,24 +48,35 @@ def solve_pairs(
     weights: Array,
     settings: Settings,
     polish: bool,
+    folds: Folds | None,
     team: Team,
     at_once: int,
 ) -> Iterator[Machine | None]:
     """A machine for each pair (+1 class, -1 class), or None if it needs the general solver."""
     rounding = (gram.source if isinstance(gram, SharedGram) else gram).rounding(True)
     goes = np.array(stages(Problem.aim * settings.tol, _MOST_COST, polish))
-    C, tol = settings.C, settings.tol
+    C, tol, starts = settings.C, settings.tol, class_starts.tolist()
+    if folds is not None and polish:
+        folds = replace(folds, roughness=0.0)
 
     def new_block(rows: Array) -> Block:
         return gram.lazy_block(rows, True, np.empty(block_bytes(len(rows), True), np.uint8))
 
     for first in range(0, len(pairs), _AT_A_TIME):
         some = np.array(pairs[first : first + _AT_A_TIME], np.intp)
-        job = Pairs(class_starts, some, C * weights, goes, rounding, new_block)
+        job = Pairs(class_starts, some, C * weights, goes, rounding, new_block, folds)
         team.run(job, at_once)
-        for level, objective, violation, start, count, steps, n_values in job.results.tolist():
+        for index, result in enumerate(job.results.tolist(), first):
+            level, objective, violation, start, count, steps, n_values = result
+            if not violation <= tol:
+                yield None
+                continue
+            if folds is not None:
+                sides = [np.arange(starts[code], starts[code + 1]) for code in pairs[index]]
+                rows = np.concatenate(sides)
+                positive = np.arange(len(rows)) < len(sides[0])
+                folds.record(index, rows, job.values[start : start + len(rows)], positive)
             part = slice(start, start + count)
             rows, coef = job.rows[part].copy(), job.coef[part].copy()
             values = 0 if isinstance(gram, SharedGram) else n_values
-            machine = Machine(rows, coef, level, C, 1.0, objective, violation, steps, 1, values, "")
-            yield machine if violation <= tol else None
+            yield Machine(rows, coef, level, C, 1.0, objective, violation, steps, 1, values, "")

@@ -97,10 +97,10 @@ def train(
         data = TrainingSet.build(check_rows(X), y, sample_weight, settings, team)
         fitter = Fitter(data, settings, team)
         starts = None if start is None else starts_from(start, fitter, team)
-        calibrate = None
+        calibrator = None
         if seed is not None:
             calibrator = Calibrator(fitter, seed)
-            calibrate, fields["calibration"] = calibrator.add, calibrator.calibration
+            fields["calibration"] = calibrator.calibration
         keeper = None
         if checkpoint is not None:
             from .checkpoint import Checkpoint
@@ -108,7 +108,7 @@ def train(
             keeper = Checkpoint(checkpoint, fitter, team)
         costs = pair_costs(data.class_starts, fitter.pairs) if progress else len(fitter.pairs)
         with Meter(progress, costs) as meter, keeper or nullcontext():
-            machines = fitter.fit(starts, team, meter, calibrate, keeper)
+            machines = fitter.fit(starts, team, meter, calibrator, keeper)
     model = assemble(fitter, machines, time.perf_counter() - started, **fields)
     if prepare:
         model = replace(model, support=labelled[model.support])

@@ -9,6 +9,7 @@ class Pairs(Job):
     results: Array
     rows: Array
     coef: Array
+    values: Array
     def __init__(
         self,
         starts: Array,
@@ -17,4 +18,5 @@ class Pairs(Job):
         stages: Array,
         rounding: Rounding,
         new_block: Callable[[Array], Block],
+        folds: object,
     ) -> None: ...

@@ -4,7 +4,7 @@ The general solver would spend most of such a problem in Python. Here each is on
 whose lines then give its gradients afresh. One that this does not prove solved is left to it.
 """
 
-from libc.math cimport INFINITY, NAN, fabs
+from libc.math cimport INFINITY, NAN, fabs, sqrt
 from libc.string cimport memset
 
 import numpy as np
@@ -32,12 +32,18 @@ cdef class Pairs(Job):
 
     Each result points to its nonzero coefficients in `rows` and `coef`. `stages` holds a target
     gap and a cost for each go of SMO, and `new_block(rows)` makes a float64 block on demand.
+
+    Given `folds`, each problem also leaves in `values`, from its result's start, the decision
+    value that each of its rows gets while it is held out.
     """
 
-    cdef readonly object results, rows, coef
+    cdef readonly object results, rows, coef, values
     cdef Result[::1] result
     cdef Py_ssize_t[::1] row
-    cdef double[::1] coefficient
+    cdef double[::1] coefficient, value
+    cdef const Py_ssize_t[::1] shuffled
+    cdef Py_ssize_t n_folds, least_rows
+    cdef double roughness
     cdef const Py_ssize_t[::1] starts
     cdef const Py_ssize_t[:, ::1] pairs
     cdef const double[::1] bounds
@@ -46,7 +52,8 @@ cdef class Pairs(Job):
     cdef object new_block
     cdef Py_ssize_t largest
 
-    def __init__(self, starts, pairs, bounds, stages, Rounding rounding not None, new_block):
+    def __init__(self, starts, pairs, bounds, stages, Rounding rounding not None, new_block,
+                 folds):
         self.starts, self.pairs, self.bounds, self.stages = starts, pairs, bounds, stages
         self.rounding, self.new_block = rounding, new_block
         self.result = self.results = np.empty(len(pairs), RESULT)
@@ -57,6 +64,10 @@ cdef class Pairs(Job):
             total += size
         self.row = self.rows = np.empty(total, np.intp)
         self.coefficient = self.coef = np.empty(total)
+        if folds is not None:
+            self.shuffled, self.n_folds = folds.shuffled, folds.count
+            self.least_rows, self.roughness = folds.least_rows, folds.roughness
+            self.value = self.values = np.empty(total)
         self.divide(len(pairs), 3000 + 8.0 * self.largest * self.largest, 1)
 
     cdef inline Py_ssize_t size_of(self, Py_ssize_t segment) noexcept nogil:
@@ -69,6 +80,7 @@ cdef class Pairs(Job):
         cdef Block block = self.new_block(np.zeros(self.largest, np.intp))
         cdef WorkingSet work = WorkingSet.__new__(WorkingSet)
         cdef double[::1] scores = np.empty(self.largest)
+        cdef Py_ssize_t[::1] folds = np.empty(self.largest, np.intp)
         cdef Py_ssize_t k, start
         cdef double unpolled = 0
         work.reserve(block)
@@ -78,48 +90,101 @@ cdef class Pairs(Job):
                 for k in range(start, min(start + self.items_per_task, self.n_items)):
                     self.solve(k, work, stop)
                     self.certify(&self.result[k], work, &scores[0])
+                    if self.n_folds:
+                        self.hold_out(k, work, &scores[0], &folds[0], stop)
                     unpolled = stop.poll_after(unpolled + work.cost + 3000)
                 start = self.claim()
 
-    cdef int solve(self, Py_ssize_t k, WorkingSet work, Stop stop) except -1 nogil:
-        cdef Py_ssize_t* rows = &self.row[self.result[k].start]
-        cdef Py_ssize_t side, segment, row, go, size = 0
+    cdef Py_ssize_t pose(self, Py_ssize_t k, WorkingSet work, double boost,
+                         Py_ssize_t* rows) noexcept nogil:
+        """Write the variables of problem k, and its rows unless NULL. Returns how many."""
+        cdef Py_ssize_t side, segment, row, size = 0
         cdef double sign
         for side in range(2):
             segment, sign = self.pairs[k, side], 1 - 2 * side
             for row in range(self.starts[segment], self.starts[segment + 1]):
-                rows[size], work.state[0, size], work.beta[size] = row, sign, 0
-                work.lo[size] = min(sign * self.bounds[row], 0)
-                work.hi[size] = max(sign * self.bounds[row], 0)
+                work.state[0, size], work.beta[size] = sign, 0
+                work.lo[size] = min(sign * boost * self.bounds[row], 0)
+                work.hi[size] = max(sign * boost * self.bounds[row], 0)
+                if rows != NULL:
+                    rows[size] = row
                 size += 1
-        work.block.cover(rows, size)
-        work.begin(size, NAN, 2)
+        return size
+
+    cdef int descend(self, WorkingSet work, double least, Stop stop) except -1 nogil:
+        cdef Py_ssize_t go
+        work.begin(work.block.size, NAN, 2)
         for go in range(self.stages.shape[0]):
-            work.descend(self.stages[go, 0], 1 << 30, self.stages[go, 1], 1, INFINITY, stop)
+            work.descend(max(self.stages[go, 0], least), 1 << 30, self.stages[go, 1], 1, INFINITY,
+                         stop)
         return 0
 
+    cdef int solve(self, Py_ssize_t k, WorkingSet work, Stop stop) except -1 nogil:
+        cdef Py_ssize_t* rows = &self.row[self.result[k].start]
+        work.block.cover(rows, self.pose(k, work, 1, rows))
+        return self.descend(work, 0, stop)
+
     cdef void certify(self, Result* result, WorkingSet work, double* scores) noexcept nogil:
-        cdef Py_ssize_t i, size = work.size, n_free = 0
         cdef Py_ssize_t* rows = &self.row[result.start]
-        cdef double top = -INFINITY, bottom = INFINITY, free = 0, noise = 0, error = 0, gradient
-        memset(scores, 0, size * sizeof(double))
-        for i in range(size):
-            if work.beta[i] != 0:
-                leaves(True).axpy(work.beta[i], work.line(i), scores, size)
-                noise += fabs(work.beta[i]) * self.rounding.noises[rows[i]]
+        cdef double gap = 0, noise = 0, factor = 0
+        cdef Py_ssize_t i
+        result.level = survey(work, scores, &gap)
         result.objective = result.count = 0
-        for i in range(size):
-            gradient = work.state[0, i] - scores[i]
-            error = max(error, noise * self.rounding.factors[rows[i]])
-            top = max(top, gradient) if work.beta[i] < work.hi[i] else top
-            bottom = min(bottom, gradient) if work.beta[i] > work.lo[i] else bottom
-            if work.lo[i] < work.beta[i] < work.hi[i]:
-                free, n_free = free + gradient, n_free + 1
+        for i in range(work.size):
+            noise += fabs(work.beta[i]) * self.rounding.noises[rows[i]]
+            factor = max(factor, self.rounding.factors[rows[i]])
             result.objective += work.beta[i] * (work.state[0, i] - scores[i] / 2)
             rows[result.count] = rows[i]
             self.coefficient[result.start + result.count] = work.beta[i]
             result.count += work.beta[i] != 0
-        result.level = multiplier(top, bottom, free, n_free)
         # The objective is NaN if any gradient is, and then so is this.
-        result.violation = max(top - bottom + 2 * error, 0) + 0 * result.objective
-        result.steps, result.n_values = work.steps, work.block.n_filled * size
+        result.violation = max(gap + 2 * noise * factor, 0) + 0 * result.objective
+        result.steps, result.n_values = work.steps, work.block.n_filled * work.size
+
+    cdef int hold_out(self, Py_ssize_t k, WorkingSet work, double* scores, Py_ssize_t* folds,
+                      Stop stop) except -1 nogil:
+        """Deal the solved problem's support vectors into folds, and solve it without each."""
+        cdef double* values = &self.value[self.result[k].start]
+        cdef Py_ssize_t size = work.size, split = self.size_of(self.pairs[k, 0])
+        cdef Py_ssize_t i, side, segment, place, fold, dealt = 0
+        cdef double level, gap = 0, mean = 0, square = 0
+        for i in range(size):
+            values[i] = scores[i] + self.result[k].level
+            mean, square = mean + values[i] / size, square + values[i] * values[i] / size
+        if min(split, size - split) < self.least_rows:
+            return 0
+        for side in range(1, -1, -1):
+            segment = self.pairs[k, side]
+            for place in range(self.starts[segment], self.starts[segment + 1]):
+                i = self.shuffled[place] - self.starts[segment] + side * split
+                folds[i] = dealt % self.n_folds if work.beta[i] != 0 else -1
+                dealt += work.beta[i] != 0
+        for fold in range(min(self.n_folds, dealt)):
+            self.pose(k, work, size / (size - dealt / <double>self.n_folds), NULL)
+            for i in range(size):
+                if folds[i] == fold:
+                    work.lo[i] = work.hi[i] = 0
+            self.descend(work, self.roughness * min(sqrt(max(square - mean * mean, 0)), 1), stop)
+            level = survey(work, scores, &gap)
+            for i in range(size):
+                if folds[i] == fold:
+                    values[i] = scores[i] + level
+        return 0
+
+
+cdef double survey(WorkingSet work, double* scores, double* gap) noexcept nogil:
+    """Work out the scores afresh, and the gap. Returns the multiplier."""
+    cdef double top = -INFINITY, bottom = INFINITY, free = 0, n_free = 0, gradient
+    cdef Py_ssize_t i
+    memset(scores, 0, work.size * sizeof(double))
+    for i in range(work.size):
+        if work.beta[i] != 0:
+            leaves(True).axpy(work.beta[i], work.line(i), scores, work.size)
+    for i in range(work.size):
+        gradient = work.state[0, i] - scores[i]
+        top = max(top, gradient) if work.beta[i] < work.hi[i] else top
+        bottom = min(bottom, gradient) if work.beta[i] > work.lo[i] else bottom
+        if work.lo[i] < work.beta[i] < work.hi[i]:
+            free, n_free = free + gradient, n_free + 1
+    gap[0] = top - bottom
+    return multiplier(top, bottom, free, n_free)
