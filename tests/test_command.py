@@ -326,10 +326,14 @@ class TestPipesAndTerminals:
         result = python(*self.PREDICT, "test.svm", preexec_fn=lambda: os.close(2))
         assert result.returncode == 0 and len(result.stdout.splitlines()) == 40
 
+    @pytest.mark.parametrize("redirected", [False, True], ids=["pipe", "file"])
     @pytest.mark.parametrize("line", ["train train.svm -o", "svm-train train.svm"])
-    def test_a_model_has_standard_output_to_itself(self, command, files, line):
-        result = python("-m", "widemargin", *line.split(), "/dev/stdout", text=False)
-        Path("streamed").write_bytes(result.stdout)
+    def test_a_model_has_standard_output_to_itself(self, command, files, line, redirected):
+        streams = {"capture_output": False, "text": False, "stderr": subprocess.PIPE}
+        with open("streamed", "wb") as file:
+            streams["stdout"] = file if redirected else subprocess.PIPE
+            result = python("-m", "widemargin", *line.split(), "/dev/stdout", **streams)
+            file.write(result.stdout or b"")
         assert result.returncode == 0 and result.stderr.strip()
         assert result.stderr.splitlines()[-1] not in Path("streamed").read_bytes()
         command(f"{line} saved")

@@ -48,13 +48,8 @@ class TrainingSet:
         cls, matrix: Matrix, y: Any, sample_weight: Any, settings: Settings, team: Team
     ) -> TrainingSet:
         n_rows, n_features = matrix.shape
-        too_wide = isinstance(matrix, Csr) and n_features > MAX_STANDARDIZED_FEATURES
-        if settings.standardize and too_wide:
-            raise ValueError(
-                f"The sparse rows have {n_features:,} features, and the limit for standardising is "
-                f"{MAX_STANDARDIZED_FEATURES:,}. Number the features in use without gaps, or do "
-                "not standardize."
-            )
+        if settings.standardize and isinstance(matrix, Csr):
+            require_standardizable(n_features)
         weights = check_weights(sample_weight, n_rows)
         classes, class_weights, codes = None, np.ones(1), np.zeros(n_rows, np.intp)
         if settings.task == "classify":
@@ -117,6 +112,16 @@ def _sorted_by_hash(rows: Array, codes: Array, hashes: Array) -> Array:
     keys |= ((codes[rows] << (64 - _CLASS_BITS)) | rows).view(np.uint64)
     keys.sort()
     return (keys & row_mask).view(np.intp)
+
+
+def require_standardizable(n_features: int) -> None:
+    """Refuse sparse rows that are too wide to keep a mean and a deviation for each feature."""
+    if n_features > MAX_STANDARDIZED_FEATURES:
+        raise ValueError(
+            f"The sparse rows have {n_features:,} features, and the limit for standardising is "
+            f"{MAX_STANDARDIZED_FEATURES:,}. Number the features in use without gaps, or do "
+            "not standardize."
+        )
 
 
 def weigh_classes(class_weight: Any, classes: Array, totals: Array) -> tuple[Array, Array]:

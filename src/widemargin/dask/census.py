@@ -10,9 +10,8 @@ import numpy as np
 from ..engine.csr import Array
 from ..formulations import require_feasible_nu
 from ..inputs import check_labels, check_weights
-from ..limits import MAX_STANDARDIZED_FEATURES
 from ..settings import Settings
-from ..training_set import weigh_classes
+from ..training_set import require_standardizable, weigh_classes
 from .partitions import Summary
 
 
@@ -27,13 +26,8 @@ class Census:
         if len(widths) > 1:
             raise ValueError(f"The partitions of X differ in their features: {sorted(widths)}.")
         [self.n_features] = widths
-        is_sparse = any(summary.is_sparse for summary in found.values())
-        if settings.standardize and is_sparse and self.n_features > MAX_STANDARDIZED_FEATURES:
-            raise ValueError(
-                f"The sparse rows have {self.n_features:,} features, and the limit for "
-                f"standardising is {MAX_STANDARDIZED_FEATURES:,}. Number the features in use "
-                "without gaps, or do not standardize."
-            )
+        if settings.standardize and any(summary.is_sparse for summary in found.values()):
+            require_standardizable(self.n_features)
         self.starts = np.cumsum([0, *(summary.n_rows if summary else 0 for summary in summaries)])
         """The number of each partition's first row, and of all rows."""
         totals = np.concatenate([summary.totals for summary in found.values()])

@@ -1,6 +1,7 @@
 """Output files that appear whole or not at all."""
 
 import errno
+import io
 import os
 import shutil
 from collections.abc import Iterator
@@ -9,6 +10,13 @@ from pathlib import Path
 from typing import BinaryIO, TypeAlias
 
 FilePath: TypeAlias = str | os.PathLike[str]
+
+
+class _Stream(io.BufferedWriter):
+    """Refuses to seek, or zipfile would go back to mend a header and append it instead."""
+
+    def seek(self, offset: int, whence: int = os.SEEK_SET, /) -> int:
+        raise io.UnsupportedOperation("seek")
 
 
 @contextmanager
@@ -20,7 +28,7 @@ def replacing(path: FilePath) -> Iterator[BinaryIO]:
     """
     check_writable(path)
     if _is_stream(path):
-        with open(path, "ab") as stream:
+        with _Stream(io.FileIO(path, "ab")) as stream:
             yield stream
         return
     target = Path(path).resolve()
