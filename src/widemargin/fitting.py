@@ -17,6 +17,7 @@ from .engine.grams import DEAR_VALUE, FeatureGram, Gram, SharedGram, StoredGram
 from .engine.linear import LinearGram
 from .engine.problem import Solution
 from .engine.rounds import WHOLE_SIZE, Budget
+from .engine.seeding import seed
 from .engine.solver import Solver
 from .engine.team import Result, Team
 from .formulations import Formulation, Machine, require_feasible_nu
@@ -194,9 +195,13 @@ class Fitter:
         team: Team,
         watch: Callable[[Solver], None] | None = None,
     ) -> Machine:
+        problem, seeding = form.problem, 0
         if self.settings.max_iter < 0 and self.settings.max_rounds is None:
-            self.gram.approach(form.problem, desk.budget.n_bytes, team)
-        desk.solution = Solver(form.problem, desk.gram, desk.budget, team, watch).solve()
+            self.gram.approach(problem, desk.budget.n_bytes, team)
+            if problem.arbitrary and problem.sums is None and not isinstance(self.gram, LinearGram):
+                seeding = seed(problem, self.gram, desk.budget, team)
+        desk.solution = Solver(problem, desk.gram, desk.budget, team, watch).solve()
+        desk.solution.kernel_values += seeding
         return self._unshifted(form.machine(desk.solution))
 
     def _small_pairs(

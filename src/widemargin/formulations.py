@@ -79,6 +79,7 @@ class Formulation:
             p[:] = signs
             return
         problem.groups[:], problem.n_groups = signs < 0, 2
+        problem.arbitrary = True
         problem.least_margin = _VANISHED * spread * min(1.0, nu * count)
         for sign in (1, -1):
             side = signs == sign
@@ -103,7 +104,7 @@ class Formulation:
         total = self.settings.nu * float(weights.sum())
         self._unit = 1.0
         hi[:] = weights
-        beta[:] = fill(beta, hi, total)
+        beta[:], self.problem.arbitrary = fill(beta, hi, total), True
         self.problem.tol *= min(1.0, total)
 
     def start_from(self, coef: Array) -> None:

@@ -22,6 +22,7 @@ class CachedGram(Gram):
     def __init__(self, source: FeatureGram, rows: Array, capacity: int) -> None:
         self.source, self.rows = source, rows
         self.value_cost = source.value_cost
+        capacity = min(capacity, 2**33 // len(rows))  # `Combining` counts panels in 32 bits
         self.matrix = aligned_matrix(min(capacity, len(rows)), len(rows), np.float32)
         self.n_kept = 0
         self.slots = np.full(len(rows), -1, np.intp)

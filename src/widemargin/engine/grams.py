@@ -79,9 +79,11 @@ def store(
 
 
 def aligned_matrix(n_rows: int, n_columns: int, dtype: type) -> Array:
-    """Uninitialised, with each row starting on a cache line."""
+    """Uninitialised, with each row starting on a cache line and padded to whole panels."""
     item = np.dtype(dtype).itemsize
-    stride = -(-n_columns * item // 64) * 64
+    stride = (
+        -(-n_columns * item // 512) | 1
+    ) * 512  # an odd multiple spreads a column over the cache
     memory = np.empty(n_rows * stride + 64, np.uint8)
     return np.ndarray((n_rows, n_columns), dtype, memory, -memory.ctypes.data % 64, (stride, item))
 

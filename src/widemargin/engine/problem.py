@@ -35,6 +35,8 @@ class Problem:
     multiplier up to group 1's. A margin below this value has vanished."""
     sums: Array | None = None
     """K @ beta for each row at the start, above a bound on its error, if they are known."""
+    arbitrary: bool = False
+    """Whether the start only meets the sums, with no regard to the kernel."""
     aim: float = 0.8
     """The share of the tolerance to solve to. The rest leaves room for rounding."""
 
@@ -62,7 +64,7 @@ class Problem:
                 members = members[np.argsort(at_bound * 1 + (values == 0), kind="stable")]
                 limits = (hi if shortfall > 0 else lo)[members]
                 beta[members] = fill(beta[members], limits, shortfall)
-        current[:], self.sums = beta, None
+        current[:], self.sums, self.arbitrary = beta, None, False
 
 
 def fill(beta: Array, limits: Array, amount: float) -> Array:

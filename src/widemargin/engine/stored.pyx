@@ -2,13 +2,12 @@
 
 from cython cimport floating
 from libc.math cimport fabs
-from libc.string cimport memset
+from libc.stdint cimport int32_t
 
 import numpy as np
 
 from .jobs cimport Job
 from .simd cimport leaves
-from .tiles cimport TILE_ROWS
 
 
 cdef class Reading(Job):
@@ -115,35 +114,35 @@ cdef void add_rows(Adding job, const floating* matrix, Py_ssize_t stride_bytes, 
             magnitudes[j] += magnitude
 
 
-cdef class Combining(Job):
-    """out[s] += sum_i coef[s, i] * matrix[rows[i]], for whole rows of a float32 matrix.
+cdef enum:
+    STREAMS = 16  # rows that are read side by side, which the CPU can still fetch ahead
 
-    The sums round as those of a tile do.
-    """
+
+cdef class Combining(Job):
+    """out[s] += sum_i coef[s, i] * matrix[rows[i]], for whole rows of an `aligned_matrix` of
+    float32. The sums round no worse than those of a tile."""
 
     cdef const float[:, :] matrix
-    cdef const Py_ssize_t[::1] rows
-    cdef const double[:, :] coef
+    cdef const int32_t[::1] places
+    cdef const float[:, ::1] coef
     cdef double[:, ::1] out
 
     def __init__(self, matrix, rows, coef, out):
-        self.matrix, self.rows, self.coef, self.out = matrix, rows, coef, out
+        self.matrix, self.coef, self.out = matrix, coef.astype(np.float32, order="C"), out
+        self.places = (rows * (matrix.strides[0] // (4 * leaves(False).width))).astype(np.int32)
         self.divide(matrix.shape[1], len(rows), 1024)
-        self.scratch_bytes = len(coef) * self.items_per_task * sizeof(float)
 
     cdef void run(self, Py_ssize_t start, Py_ssize_t stop, char* scratch) noexcept nogil:
-        cdef Py_ssize_t i, j, s, count = stop - start, n_sums = self.coef.shape[0]
-        cdef float* partial = <float*>scratch
-        for i in range(self.rows.shape[0]):
-            if i % TILE_ROWS == 0:
-                memset(partial, 0, n_sums * count * sizeof(float))
-            for s in range(n_sums):
-                leaves(False).axpy(
-                    self.coef[s, i], &self.matrix[self.rows[i], start], partial + s * count, count)
-            if (i + 1) % TILE_ROWS == 0 or i + 1 == self.rows.shape[0]:
-                for s in range(n_sums):
-                    for j in range(count):
-                        self.out[s, start + j] += partial[s * count + j]
+        cdef Py_ssize_t band, first, column, s
+        cdef Py_ssize_t n_rows = self.places.shape[0], width = leaves(False).width
+        for band in range((n_rows + STREAMS - 1) // STREAMS):
+            first, column = band * STREAMS, start
+            while column < stop:
+                for s in range(self.coef.shape[0]):
+                    leaves(False).weigh(
+                        &self.coef[s, first], &self.places[first], min(STREAMS, n_rows - first),
+                        &self.matrix[0, column], &self.out[s, column], min(width, stop - column))
+                column += width
 
 
 cdef class Completing(Job):
