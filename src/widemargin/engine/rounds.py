@@ -17,7 +17,6 @@ from .team import Team
 WHOLE_SIZE = 400
 """A problem with no more variables than this is one working set, in float64."""
 _LAZY_SIZE = 2500  # so is one of this many, if its kernel lines can come on demand
-_USUAL_SIZE = 512
 _SIZE_PER_FREE = 1.5
 _LEAST_BYTES = 4 * 2**20  # a whole problem's block and Newton step
 _NO_MEMORY = np.empty(0, np.uint8)
@@ -47,7 +46,8 @@ class Rounds:
         self.gram, self.budget, self.team = gram, budget, team
         self.count = self.steps = self.kernel_values = 0
         self.is_whole = whole.n_variables <= WHOLE_SIZE
-        self._least = WHOLE_SIZE if self.is_whole else min(_USUAL_SIZE, whole.n_variables // 4)
+        usual = min(max(512, whole.n_rows // 24), 1024, whole.n_variables // 4)
+        self._least = WHOLE_SIZE if self.is_whole else usual
         # A round costs its size squared for the block, and its size times the rows to update.
         self._most = min(max(4096, 18 * math.sqrt(whole.n_rows)), 12288)
         self._n_bytes = max(budget.n_bytes, _LEAST_BYTES)

@@ -271,16 +271,34 @@ cdef class Sweep(Job):
         self.others.finish(panel.tile, (stop - start) * self.width, self.pack.precise)
 
 
+cdef void assign_slots(Sweep job, Panel* panel) noexcept nogil:
+    cdef Py_ssize_t j, e, count
+    cdef const double* values
+    cdef const int32_t* features
+    cdef int32_t* slots = panel.slots
+    cdef int32_t* used = panel.used
+    cdef int32_t slot, new, n_used = 0
+    for j in range(panel.count):
+        count = job.others.read(job.index[panel.start + j], panel.buffer, &values, &features)
+        for e in range(count):
+            # No branch, since no CPU could foresee it.
+            slot, used[n_used] = slots[features[e]], features[e]
+            new = slot == 0
+            n_used += new
+            slots[features[e]] = slot + new * n_used
+    panel.n_used = n_used
+
+
 cdef void fill_panel(Sweep job, Panel* panel, floating* lines) noexcept nogil:
-    cdef Py_ssize_t j, e, count, row, slot, width = job.width
+    cdef Py_ssize_t j, e, count, row, width = job.width
     cdef const double* values
     cdef const int32_t* features
     memset(panel.offsets, 0, job.line_bytes)
     if job.compact:
-        memset(lines, 0, job.line_bytes)
+        assign_slots(job, panel)
+        memset(lines, 0, (panel.n_used + 1) * job.line_bytes)
     elif job.others.sparse or panel.count < width:
         memset(lines, 0, job.n_lines * job.line_bytes)
-    panel.n_used = 0
     for j in range(panel.count):
         row = job.index[panel.start + j]
         (<floating*>panel.offsets)[j] = <floating>job.others.offset[row]
@@ -288,15 +306,9 @@ cdef void fill_panel(Sweep job, Panel* panel, floating* lines) noexcept nogil:
         if features == NULL:
             for e in range(count):
                 lines[e * width + j] = <floating>values[e]
-            continue
-        for e in range(count):
-            slot = panel.slots[features[e]]
-            if job.compact and slot == 0:
-                panel.used[panel.n_used] = features[e]
-                panel.n_used += 1
-                slot = panel.slots[features[e]] = panel.n_used
-                memset(lines + slot * width, 0, job.line_bytes)
-            lines[slot * width + j] = <floating>values[e]
+        else:
+            for e in range(count):
+                lines[panel.slots[features[e]] * width + j] = <floating>values[e]
 
 
 cdef void redo_remote(Sweep job, Panel* panel, Py_ssize_t start, Py_ssize_t stop,
