@@ -10,7 +10,7 @@ import numpy as np
 from .jobs cimport allocate, release
 from .rows cimport RBF, SIGMOID
 from .simd cimport leaves, round_up, wm_leaves
-from .tiles cimport item_size
+from .packs cimport item_size
 
 
 cdef inline Py_ssize_t stride_of(Py_ssize_t size, bint precise) noexcept nogil:

@@ -11,6 +11,7 @@ import numpy as np
 from .csr import Array, Matrix
 from .evaluator import Evaluator
 from .grams import FeatureGram, aligned_matrix, slabs
+from .packs import Pack, Terms, value_cost
 from .placement import Placement
 from .products import product_costs
 from .row_sums import KernelSums, Screen
@@ -18,7 +19,7 @@ from .rows import Form, Rows
 from .scans import first_of_equals, hash_rows
 from .table import Table
 from .team import Team
-from .tiles import Pack, Summing, Terms, value_cost
+from .tiles import Summing
 
 if TYPE_CHECKING:
     from .evaluator import Shape

@@ -11,12 +11,13 @@ import numpy as np
 
 from .blocks import Block, LazyBlock, StoredBlock
 from .csr import Array
+from .packs import REMOTE_SIZE, Pack, Terms, value_cost
 from .problem import Problem
 from .rounding import ROUNDOFF, Rounding
 from .rows import Form, Rows
 from .stored import Adding, Gathering
 from .team import Team
-from .tiles import REMOTE_SIZE, Pack, Storing, Summing, Terms, value_cost
+from .tiles import Storing, Summing
 
 DEAR_VALUE = 6
 """Above this many cycles a value, reading a stored one is well worth the memory."""

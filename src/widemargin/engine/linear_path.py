@@ -17,10 +17,10 @@ from .linear_newton import ProximalStep
 from .linear_rows import ExtendedRows
 from .linear_system import NewtonSystem
 from .linear_watch import Watch
+from .packs import value_cost
 from .problem import Problem
 from .rows import Rows
 from .team import Team
-from .tiles import value_cost
 
 _NARROWING = 4.0
 _AIM = 0.1  # of the tolerance: the last steps are cheap, and leave the solver nothing to do

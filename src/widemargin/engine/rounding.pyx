@@ -25,7 +25,7 @@ import numpy as np
 
 from .rows cimport RBF, SIGMOID
 from .simd cimport WM_SLICE
-from .tiles cimport TILE_ROWS, remote_size
+from .packs cimport TILE_ROWS, remote_size
 
 ROUNDOFF = (2.0**-24, 2.0**-57)
 cdef double MAP_AND_SUM = TILE_ROWS + 12

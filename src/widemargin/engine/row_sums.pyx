@@ -10,11 +10,11 @@ from .placement cimport Placed, Placement, search
 from .products cimport Products, products_of
 from .rows cimport RBF, Rows
 from .simd cimport WM_CHAINS, leaves, round_up
-from .tiles cimport Terms
+from .packs cimport Terms
 
 import numpy as np
 
-from .tiles import REMOTE_SIZE
+from .packs import REMOTE_SIZE
 
 
 cdef class Chains:

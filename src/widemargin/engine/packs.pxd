@@ -18,6 +18,10 @@ cdef inline double remote_size(bint precise) noexcept nogil:
     return 2.0**20 if precise else 2.0**12
 
 
+cdef bint fills_panel(Rows rows) noexcept nogil
+cpdef double value_cost(Rows rows, bint precise) noexcept
+
+
 cdef class Pack:
     cdef readonly Py_ssize_t n_rows
     cdef readonly bint precise
