@@ -2,9 +2,9 @@
 
 import numpy as np
 import pytest
-from oracle import kkt_violation
 
 import widemargin as wm
+from oracle import kkt_violation
 from widemargin.engine import seeding
 
 

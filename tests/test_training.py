@@ -278,3 +278,13 @@ def test_nu_regression_says_when_a_huge_bound_has_upset_the_sum():
     for C in np.geomspace(1e10, 1e13, 13):
         model = wm.train(X, y, task="regress", nu=0.4, C=C, warn=False)
         assert not model.report.converged or abs(model.dual_coef.sum()) < 2e-3
+
+
+def test_a_model_unpickled_from_unaligned_buffers_is_aligned():
+    X = np.random.default_rng(0).normal(size=(60, 3))
+    model, buffers = wm.train(X, X[:, 0] > 0, standardize=True), []
+    pickled = pickle.dumps(model, protocol=5, buffer_callback=buffers.append)
+    shifted = [memoryview(b"." + bytes(buffer.raw()))[1:] for buffer in buffers]
+    copy = pickle.loads(pickled, buffers=shifted)
+    assert all(each.flags.aligned for each in (copy.vectors, copy.dual_coef, copy.scaling.mean))
+    np.testing.assert_array_equal(copy.decision_function(X), model.decision_function(X))

@@ -65,8 +65,11 @@ class Model:
         for name in ("params", "origin"):
             object.__setattr__(self, name, MappingProxyType(dict(getattr(self, name))))
         for holder in (self, self.vectors, self.scaling, self.calibration):
-            for value in getattr(holder, "__dict__", {}).values():
+            members = getattr(holder, "__dict__", {})
+            for name, value in members.items():
                 if isinstance(value, np.ndarray):
+                    if not value.flags.aligned:  # as an array unpickled out of band may be
+                        value = members[name] = value.copy()
                     value.flags.writeable = False
 
     @property

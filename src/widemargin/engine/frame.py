@@ -82,6 +82,11 @@ class Frame:
             self.lift = np.zeros(width) if floating else (self.centre - mean) * self.scale
             self.constant = float(np.square(self.lift).sum() + coef0) / 2
 
+    def __setstate__(self, state: dict[str, object]) -> None:
+        # Arrays that were unpickled out of band may lie off the alignment that C needs.
+        for name, value in state.items():
+            setattr(self, name, value.copy() if isinstance(value, np.ndarray) else value)
+
     def rows(self, matrix: Matrix, order: Array, team: Team) -> Rows:
         """The rows `order`. A dense matrix that stays dense is not copied."""
         if self.sparse:

@@ -7,6 +7,7 @@ wherever it runs, and beside whatever else.
 from __future__ import annotations
 
 import math
+import pickle
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
@@ -117,7 +118,9 @@ def run_on_cluster(
     """Send the data once, then a task for each chain, or for each set that shares a matrix."""
     distributed = require("distributed", "dask")
     tasks = kernels if plan.shares else [[chain] for chains in kernels for chain in chains]
-    [sent] = client.scatter([material], broadcast=True, hash=False)
+    # Pickled whole, because arrays that Dask unpacks may lie off the alignment that C needs.
+    pickled = require("cloudpickle", "dask").dumps(material, protocol=4)
+    [sent] = client.scatter([pickled], broadcast=True, hash=False)
     futures = {
         client.submit(_run_task, sent, chains, plan, threads, pure=False): chains
         for chains in tasks
@@ -130,9 +133,7 @@ def run_on_cluster(
         client.cancel([*futures, sent])
 
 
-def _run_task(
-    material: Material, chains: list[Chain], plan: Plan, threads: int
-) -> list[list[Trial]]:
+def _run_task(pickled: bytes, chains: list[Chain], plan: Plan, threads: int) -> list[list[Trial]]:
     results: dict[Chain, list[Trial]] = {}
-    run_here(material, [chains], plan, threads, results.__setitem__)
+    run_here(pickle.loads(pickled), [chains], plan, threads, results.__setitem__)
     return [results[chain] for chain in chains]
