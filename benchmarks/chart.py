@@ -20,20 +20,21 @@ def draw(results: Results, path: Path) -> None:
     axes = figure.subplots()
     for row, (found, name) in enumerate(ranked):
         seconds = cases[name]["runs"][cases[name]["ours"]]["fit"]
-        axes.barh(name, found[0], height=0.68, color=BAR)
+        axes.barh(name, found[0] - 1, left=1, height=0.68, color=BAR)
         place = {"textcoords": "offset points", "va": "center", "xy": (max(found[0], 1), row)}
         axes.annotate(times(found), xytext=(4, 0), color=INK, weight="bold", **place)
         comparison = f"{duration(seconds)} against {duration(seconds * found[0])}"
         axes.annotate(comparison, xytext=(46, 0), color=MUTED, size=8.5, **place)
     axes.axvline(1, color=INK, linewidth=1, linestyle=":")
-    axes.set_xlim(0, 1.5 * max(ranked[-1][0][0], 1))
+    axes.set_xscale("log")
+    axes.set_xlim(0.9 * min(ranked[0][0][0], 1), 8 * max(ranked[-1][0][0], 1))
     axes.set_ylim(-0.6, len(ranked) - 0.4)
     axes.xaxis.set_major_formatter("{x:g}x")
     axes.tick_params(axis="y", length=0)
     axes.spines[["top", "right", "left"]].set_visible(False)
     machine = results["machine"]
     axes.set_xlabel(
-        "Dotted line: the faster of oneDAL and scikit-learn on that case. "
+        "Log scale. Dotted line: the faster of oneDAL and scikit-learn on that case. "
         f"{machine['processor']}, {machine['cores']} cores.",
         color=MUTED,
         size=8.5,
