@@ -199,7 +199,8 @@ def test_scatter(leaves):
     out, expected, product = before.copy(), before.copy(), before[places]
     leaves("scatter", float(factor[0]), values, places, width, out)
     leaves.assert_sum(out[places], before[places], factor, values[None])
-    leaves("dense_product", factor, 1, 1, 1, values, width, None, None, product, width)
+    starts = np.zeros(1, leaves.dtype), before[places]
+    leaves("dense_product", factor, 1, 1, 1, values, width, *starts, product, width)
     expected[places] = product
     np.testing.assert_array_equal(out, expected)
 
