@@ -53,6 +53,10 @@ class Calibrator:
         values, part = self.held_out_values(desk, machine, team), desk.part
         self._record(index, part.rows, values, part.targets > 0)
 
+    def finish(self, machines: list[Machine], team: Team) -> Calibration:
+        """The calibration of the whole model, once every pair has been added."""
+        return self.calibration
+
     def small_folds(self) -> Folds:
         shuffled = np.lexsort((self._ranks, self._fitter.data.targets))
         return Folds(shuffled, self.n_folds, LEAST_ROWS, _TOLERANCE, self._record)

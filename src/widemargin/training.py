@@ -97,10 +97,7 @@ def train(
         data = TrainingSet.build(check_rows(X), y, sample_weight, settings, team)
         fitter = Fitter(data, settings, team)
         starts = None if start is None else starts_from(start, fitter, team)
-        calibrator = None
-        if seed is not None:
-            calibrator = Calibrator(fitter, seed)
-            fields["calibration"] = calibrator.calibration
+        calibrator = None if seed is None else Calibrator(fitter, seed)
         keeper = None
         if checkpoint is not None:
             from .checkpoint import Checkpoint
@@ -109,6 +106,8 @@ def train(
         costs = pair_costs(data.class_starts, fitter.pairs) if progress else len(fitter.pairs)
         with Meter(progress, costs) as meter, keeper or nullcontext():
             machines = fitter.fit(starts, team, meter, calibrator, keeper)
+        if calibrator is not None:
+            fields["calibration"] = calibrator.finish(machines, team)
     model = assemble(fitter, machines, time.perf_counter() - started, **fields)
     if prepare:
         model = replace(model, support=labelled[model.support])

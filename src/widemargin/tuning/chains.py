@@ -170,11 +170,11 @@ class _Fold:
             raise ValueError("A fold has no test row with a weight above zero.")
         truth, weights = None if material.y is None else material.y[test], material.weights[test]
         if material.scorer is not None:
-            model = self._model(stage, machines, self.fields)
+            model = self._model(stage, machines, self.fields, team)
             given = weights if material.weighted else None
             return call_scorer(material.scorer, model, self._shown(test), truth, given)
         if self.shared is None:
-            model = self._model(stage, machines, {})
+            model = self._model(stage, machines, {}, team)
             predicted = model.predict(self.matrix[test], threads=team.threads)
         else:
             predicted = self._read_predictions(machines, self.merged[test], team)
@@ -183,8 +183,10 @@ class _Fold:
             truth, predicted, weights
         )
 
-    def _model(self, stage: _Stage, machines: list[Machine], fields: dict[str, Any]) -> Model:
-        calibration = stage.calibrator and stage.calibrator.calibration
+    def _model(
+        self, stage: _Stage, machines: list[Machine], fields: dict[str, Any], team: Team
+    ) -> Model:
+        calibration = stage.calibrator and stage.calibrator.finish(machines, team)
         model = assemble(
             self.fitter, machines, sum(stage.seconds), calibration=calibration, **fields
         )
