@@ -57,7 +57,7 @@ class Formulation:
         sides = 2 if settings.task == "regress" else 1
         groups = np.zeros(len(rows) * sides, np.uint8)
         self.problem = Problem(
-            rows, np.zeros((4, len(groups))), groups, settings.tol, 1, regularized
+            rows, np.zeros((4, len(groups))), groups, settings.solver_tol, 1, regularized
         )
         if settings.task == "outliers":
             self._outliers(weights)
@@ -129,7 +129,7 @@ class Formulation:
                 reason = reason if solution.outcome in _CAPS else _NO_MARGIN
             else:
                 scale = 1 / margin
-        elif settings.nu is not None and abs(solution.coef.sum()) * self._spread > settings.tol:
+        elif settings.nu is not None and abs(solution.coef.sum()) * self._spread > self.problem.tol:
             # A coefficient is the difference of two halves, whose rounding has upset the sum.
             reason = reason or _reason(Outcome.OUT_OF_PRECISION, settings)
         if settings.C == math.inf and solution.outcome == Outcome.OUT_OF_PRECISION:

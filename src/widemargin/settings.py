@@ -73,6 +73,11 @@ class Settings:
     def kernel_name(self) -> str:
         return self.kernel if isinstance(self.kernel, str) else "callable"
 
+    @property
+    def solver_tol(self) -> float:
+        """The violation that the solver goes on to."""
+        return self.tol
+
     def _number(
         self, name: str, allowed: Callable[[Any], bool], wanted: str, kind: type = float
     ) -> None:

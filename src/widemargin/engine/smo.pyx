@@ -49,7 +49,7 @@ cdef class WorkingSet:
         self.slack = -1 if isnan(level) else count
         self.size, self.unit = count + (self.slack >= 0), gap
         self.steps = self.n_groups = self.n_free = 0
-        self.cost = self.extent = 0
+        self.cost = self.extent = self.crumb = 0
         if self.slack >= 0:
             self.state[0, count], self.lo[count], self.hi[count] = level, -INFINITY, INFINITY
             split = self.size
