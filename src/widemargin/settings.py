@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Integral, Real
 from typing import Any
 
@@ -13,6 +13,9 @@ import numpy as np
 from .kernels import KERNEL_NAMES
 from .limits import MAX_WEIGHT
 
+# In regression both are in units of the target's standard deviation.
+_DEFAULT_C, _DEFAULT_EPSILON = 1.0, 0.1
+
 
 class ParameterError(ValueError, TypeError):
     """A parameter has the wrong type or value. It is both errors, as scikit-learn's is."""
@@ -20,13 +23,18 @@ class ParameterError(ValueError, TypeError):
 
 @dataclass(frozen=True, kw_only=True)
 class Settings:
-    """The keywords of `train` that shape the problem and its solving."""
+    """The keywords of `train` that shape the problem and its solving.
+
+    A regression's settings are ready for a fit only once `for_target` has completed them.
+    """
 
     task: str = "classify"
     kernel: str | Callable[[Any, Any], Any] = "rbf"
-    C: float = 1.0
+    C: Any = None
+    """A float. In regression, None stands for the default until the target is known."""
     nu: float | None = None
-    epsilon: float = 0.1
+    epsilon: Any = None
+    """A float, or None as for `C`."""
     gamma: float | str = "scale"
     degree: int = 3
     coef0: float = 0.0
@@ -39,6 +47,8 @@ class Settings:
     memory: float | None = None
     relax: float = 1.0
     max_rounds: int | None = None
+    target_scale: float = 1.0
+    """The standard deviation of a regression's target, and otherwise 1. It is no keyword."""
 
     def __post_init__(self) -> None:
         check_choice("task", self.task, ("classify", "regress", "outliers"))
@@ -47,8 +57,15 @@ class Settings:
             check_choice("kernel", self.kernel, KERNEL_NAMES, ", or a function")
         if self.task == "outliers" and self.nu is None:
             object.__setattr__(self, "nu", 0.5)
-        self._number("C", lambda C: C > 0, "a number above 0")
-        self._number("epsilon", lambda value: 0 <= value < math.inf, "a finite number, 0 or more")
+        if self.C is not None:
+            self._number("C", lambda C: C > 0, "a number above 0")
+        elif self.task != "regress":
+            object.__setattr__(self, "C", _DEFAULT_C)
+        if self.epsilon is not None:
+            wanted = "a finite number, 0 or more"
+            self._number("epsilon", lambda epsilon: 0 <= epsilon < math.inf, wanted)
+        elif self.task != "regress" or self.nu is not None:
+            object.__setattr__(self, "epsilon", _DEFAULT_EPSILON)  # which these forms never read
         self._number("coef0", math.isfinite, "a finite number")
         self._number("tol", lambda tol: 0 < tol < math.inf, "a finite number above 0")
         self._number("relax", lambda relax: 0 < relax < 2, "between 0 and 2")
@@ -75,8 +92,26 @@ class Settings:
 
     @property
     def solver_tol(self) -> float:
-        """The violation that the solver goes on to."""
-        return self.tol
+        """The violation that the solver goes on to.
+
+        A regression's violation is in the target's units, so a small target needs a small one.
+        """
+        return self.tol * min(self.target_scale, 1.0)
+
+    def for_target(self, scale: float) -> Settings:
+        """These settings for a target whose standard deviation is `scale`.
+
+        Multiplying the target, C and epsilon by one factor multiplies the model by it. So with
+        defaults that follow the target, its units do not matter.
+        """
+        if self.task != "regress":
+            return self
+        return replace(
+            self,
+            C=_DEFAULT_C * scale if self.C is None else self.C,
+            epsilon=_DEFAULT_EPSILON * scale if self.epsilon is None else self.epsilon,
+            target_scale=scale,
+        )
 
     def _number(
         self, name: str, allowed: Callable[[Any], bool], wanted: str, kind: type = float

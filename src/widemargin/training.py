@@ -32,9 +32,9 @@ def train(
     *,
     task: str = "classify",
     kernel: str | Callable[[Any, Any], Any] = "rbf",
-    C: float = 1.0,
+    C: float | None = None,
     nu: float | None = None,
-    epsilon: float = 0.1,
+    epsilon: float | None = None,
     gamma: float | str = "scale",
     degree: int = 3,
     coef0: float = 0.0,
@@ -62,6 +62,9 @@ def train(
     is modified. `task` is "classify", "regress" or "outliers", and a value for `nu` selects the
     nu form. Keywords that scikit-learn's SVMs have mean what they mean there. `threads` defaults
     to every core, and `memory` is in megabytes. docs/reference.md describes them all.
+
+    C is 1 by default. In regression, C and epsilon default to 1 and 0.1 times the standard
+    deviation of y, and if that is under 1 the fit goes on to `tol` times it.
 
     A fit that stops short of `tol` says why in `model.report`, and warns unless `warn` is False.
     """
@@ -95,7 +98,7 @@ def train(
         X, fields = encode(X, check_weights(sample_weight, len(X)))
     with Team(resolve_threads(threads)) as team:
         data = TrainingSet.build(check_rows(X), y, sample_weight, settings, team)
-        fitter = Fitter(data, settings, team)
+        fitter = Fitter(data, settings.for_target(data.target_scale), team)
         starts = None if start is None else starts_from(start, fitter, team)
         calibrator = None if seed is None else Calibrator(fitter, seed)
         keeper = None

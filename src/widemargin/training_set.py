@@ -19,6 +19,7 @@ from .engine.team import Team
 from .inputs import check_labels, check_targets, check_weights
 from .limits import MAX_CLASSES, MAX_STANDARDIZED_FEATURES
 from .settings import Settings
+from .target_scale import TargetMoments
 
 _CLASS_BITS = MAX_CLASSES.bit_length()
 
@@ -42,6 +43,8 @@ class TrainingSet:
     class_weights: Array
     class_starts: Array
     """Where each class starts among the merged rows, and the last ends."""
+    target_scale: float = 1.0
+    """The weighted standard deviation of a regression's target. Otherwise, or if that is 0, 1."""
 
     @classmethod
     def build(
@@ -72,17 +75,21 @@ class TrainingSet:
             members = _sorted_by_hash(members, codes, hashes)
             firsts = first_of_equals(table, targets, hashes, members).nonzero()[0]
         order, member_weights = members[firsts], weights[members]
+        merged_weights, scale = np.add.reduceat(member_weights, firsts), 1.0
+        if settings.task == "regress":
+            scale = TargetMoments.of(targets[order], merged_weights).scale
         return cls(
             matrix,
             members,
             member_weights,
             firsts,
             order,
-            np.add.reduceat(member_weights, firsts),
+            merged_weights,
             targets[order],
             classes,
             class_weights,
             codes[order].searchsorted(np.arange(len(class_weights) + 1)),
+            scale,
         )
 
     def __len__(self) -> int:

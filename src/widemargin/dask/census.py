@@ -11,6 +11,7 @@ from ..engine.csr import Array
 from ..formulations import require_feasible_nu
 from ..inputs import check_labels, check_weights
 from ..settings import Settings
+from ..target_scale import TargetMoments
 from ..training_set import require_standardizable, weigh_classes
 from .partitions import Summary
 
@@ -33,6 +34,9 @@ class Census:
         totals = np.concatenate([summary.totals for summary in found.values()])
         counts = np.concatenate([summary.counts for summary in found.values()])
         check_weights(counts, len(counts))
+        moments = [summary.moments for summary in found.values() if summary.moments]
+        self.target_scale = TargetMoments.pooled(moments).scale if moments else 1.0
+        """As in `TrainingSet`."""
         self.classes: Array | None = None
         self.class_weights, codes = np.ones(1), np.zeros(len(totals), np.intp)
         if settings.task == "classify":

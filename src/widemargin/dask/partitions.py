@@ -18,6 +18,7 @@ from ..engine.table import Table
 from ..engine.team import Team
 from ..inputs import check_labels, check_rows, check_targets, check_weights
 from ..settings import ParameterError
+from ..target_scale import TargetMoments
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,6 +34,8 @@ class Summary:
     counts: Array
     """The rows with weight, likewise."""
     digest: bytes
+    moments: TargetMoments | None
+    """Of a regression's targets, if any has weight."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -131,8 +134,12 @@ def _checked(task: str, matrix: Matrix, y: Any, sample_weight: Any) -> Piece:
     targets = check_targets(y, n_rows) if task == "regress" else codes.astype(float)
     digest = sha256(hash_rows(Table(matrix), targets, Team()).tobytes() + weights.tobytes())
     totals, counts = np.bincount(codes, weights), np.bincount(codes, weights > 0)
-    is_sparse = isinstance(matrix, Csr)
-    summary = Summary(n_rows, matrix.shape[1], is_sparse, classes, totals, counts, digest.digest())
+    is_sparse, moments = isinstance(matrix, Csr), None
+    if task == "regress" and not weightless:
+        moments = TargetMoments.of(targets[weights > 0], weights[weights > 0])
+    summary = Summary(
+        n_rows, matrix.shape[1], is_sparse, classes, totals, counts, digest.digest(), moments
+    )
     return Piece(matrix, targets, weights, summary)
 
 

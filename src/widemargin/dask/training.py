@@ -55,7 +55,9 @@ def train(
     X, client = require_rows(X, "widemargin.train"), _client(client)
     partitions = split(X, None if settings.task == "outliers" else y, sample_weight, client)
     with Team(threads) as team, Crew(client, partitions, settings) as crew:
-        fitter = crew.persevere(lambda: ClusterFitter(crew, settings, team))
+        fitter = crew.persevere(
+            lambda: ClusterFitter(crew, settings.for_target(crew.census.target_scale), team)
+        )
         costs = pair_costs(np.cumsum([0, *crew.census.counts]), fitter.pairs)
         with Meter(progress, costs) as meter:
             machines, numbers = fitter.fit(meter)

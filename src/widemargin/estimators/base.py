@@ -25,6 +25,12 @@ from ..voting import pair_table
 from .objects import SupportObjects, are_vectors, train_on_objects
 
 _MOST_DENSE_WEIGHTS = 2**22
+# `train` gives None a meaning for these, and scikit-learn does not.
+_NUMBERS = {
+    "C": "a number above 0",
+    "epsilon": "a finite number, 0 or more",
+    "nu": "above 0 and at most 1",
+}
 
 
 class ConvergenceWarning(report.ConvergenceWarning, exceptions.ConvergenceWarning):
@@ -100,8 +106,8 @@ class KernelMachine(BaseEstimator):
         }
         for name in self._own_settings:
             settings[name] = getattr(self, name)
-        if settings.get("nu", 1) is None:  # which `train` would take for the form with C
-            raise ParameterError("nu must be above 0 and at most 1, not None.")
+            if settings[name] is None and name in _NUMBERS:
+                raise ParameterError(f"{name} must be {_NUMBERS[name]}, not None.")
         return settings
 
     def _targets(self, y: Any) -> Any:

@@ -51,13 +51,14 @@ class _Searching(KernelMachine):
         """
         y, plain = np.asarray(self._targets(y)), self._plain_estimator()
         keywords = plain._settings() | {"sample_weight": sample_weight}
+        defaults = {axis: keywords[axis] for axis in self._axes}
         keywords |= {axis: getattr(self, name) for axis, name in self._axes.items()}
         if isinstance(self.scoring, list | tuple | set | dict):
             raise ParameterError("scoring must be one scorer. For several, use GridSearchCV.")
         # Only an estimator knows how to break ties.
         scoring = self.scoring or ("accuracy" if getattr(self, "break_ties", False) else None)
         scorer = None if scoring is None else Scoring(model_scorer(scoring, plain))
-        study = Study(X, y, self._splits(X, y, groups), scorer, keywords)
+        study = Study(X, y, self._splits(X, y, groups), scorer, keywords, defaults=defaults)
         study.run()
         search = study.conclude(slow=ConvergenceWarning)
         assert search.model is not None

@@ -1,7 +1,7 @@
 """A chain fits one fold with one kernel at each C in turn, each fit starting from the last.
 
 A fold is the whole data with no weight on its test rows. Rows without weight play no part in a
-fit, so nothing is learnt from them: no encoding, scaling, gamma or class weight.
+fit, so nothing is learnt from them: no encoding, scaling, gamma, class weight or default epsilon.
 """
 
 from __future__ import annotations
@@ -103,16 +103,16 @@ class _Fold:
         self.matrix, self.fields = material.data.matrix, material.fields
         if material.table is not None:
             self.matrix, self.fields = encode(material.table, weights)
-        settings = chain.settings[0]
-        data = TrainingSet.build(self.matrix, material.y, weights, settings, team)
+        data = TrainingSet.build(self.matrix, material.y, weights, chain.settings[0], team)
+        walk = [settings.for_target(data.target_scale) for settings in chain.settings]
         if shared is not None:
             self.merged = merged_rows(material.data)
             shared = Shared(FoldGram(shared.gram, self.merged[data.order]), shared.spread)
-        self.fitter = Fitter(data, settings, team, shared)
-        calibrates = settings.probability and material.scorer is not None
+        self.fitter = Fitter(data, walk[0], team, shared)
+        calibrates = walk[0].probability and material.scorer is not None
         self.stages = [
             _Stage(settings, Calibrator(self.fitter, material.seed) if calibrates else None)
-            for settings in chain.settings
+            for settings in walk
         ]
 
     def walk(self, pair: int, team: Team) -> None:

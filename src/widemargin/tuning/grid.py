@@ -52,7 +52,7 @@ def completed(given: Axes, settings: Settings, data: TrainingSet, gamma_scale: f
     axes: dict[str, Iterable[float]] = {}
     kernel, regress = settings.kernel_name, settings.task == "regress"
     # In regression, C and epsilon have the units of the target.
-    unit = _deviation(data.targets, data.weights) if regress else 1.0
+    unit = data.target_scale
     if regress or settings.nu is None:
         costs = np.array([0.1, 1, 10, 100] if regress else [0.1, 1, 10, 100, 1000])
         if kernel == "linear":
@@ -120,12 +120,6 @@ def _values(name: str, value: Any) -> tuple[Any, ...]:
     if any(item is None for item in values):
         raise ParameterError(f"The values of {name} must not include None.")
     return values
-
-
-def _deviation(values: Any, weights: Any) -> float:
-    largest = float(np.abs(values).max()) or 1.0
-    centred = values / largest - np.average(values / largest, weights=weights)
-    return largest * math.sqrt(np.average(centred**2, weights=weights)) or 1.0
 
 
 def _decades_of_variance(matrix: Matrix, rows: Array) -> int:

@@ -69,6 +69,7 @@ class Plan:
 def bare_fitter(data: TrainingSet, settings: Settings, team: Team) -> Fitter:
     """A fitter wanted only for its kernel. With no memory to spend, it stores no values."""
     feasible = None if settings.nu is None else math.ulp(0)
+    settings = settings.for_target(data.target_scale)
     return Fitter(data, replace(settings, memory=1 / MEGABYTE, nu=feasible), team)
 
 

@@ -34,13 +34,22 @@ class Study:
     """A search under way. After an interrupted `run`, `result` has the cells that were finished."""
 
     def __init__(
-        self, X: Any, y: Any, folds: Any, scoring: Scoring | None, keywords: dict[str, Any]
+        self,
+        X: Any,
+        y: Any,
+        folds: Any,
+        scoring: Scoring | None,
+        keywords: dict[str, Any],
+        *,
+        defaults: dict[str, Any] | None = None,
     ) -> None:
+        """`defaults` take the place of `train`'s for the axes that are not searched."""
         self._started = time.perf_counter()
         call = inspect.signature(train).bind(X, y, **keywords)
         call.apply_defaults()
         self._options = options = call.arguments
-        self._keywords = {
+        defaults = defaults or {}
+        self._keywords = defaults | {
             name: value for name, value in keywords.items() if name not in AXES or value is not None
         }
         wanted = {name: value for name, value in keywords.items() if name in _SETTINGS}
@@ -56,7 +65,7 @@ class Study:
         self.grid = Grid(completed(given, settings, data, probe.kernel.gamma))
         learns = settings.standardize or "scale" in self.grid.axes.get("gamma", ())
         self._plan = Plan.choose(self._material, settings, probe.gram, learns)
-        self._settings = replace(settings, memory=self._plan.chain_megabytes)
+        self._settings = replace(settings, memory=self._plan.chain_megabytes, **defaults)
         self._trials: dict[tuple[int, int], Trial] = {}
 
     def _gather(self, settings: Settings, folds: Any, scorer: Any, team: Team) -> Material:
