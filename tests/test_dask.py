@@ -65,7 +65,8 @@ def assert_same_optimum(model, X, y, sample_weight=None, **keywords):
     violation = kkt_violation(model, X, y, sample_weight)
     assert model.report.converged and violation <= model.report.violation * (1 + 1e-6) + 1e-11
     assert model.report.violation <= 1e-3
-    numbers = {name: local.params[name] for name in local.params.keys() & {"gamma", "class_weight"}}
+    learnt = local.params.keys() & {"gamma", "class_weight", "C", "epsilon"}
+    numbers = {name: local.params[name] for name in learnt}
     assert model.params == local.params | {name: pytest.approx(numbers[name]) for name in numbers}
     # In the nu form of classification the objective is scaled by the margin, so moves with tol.
     scaled = keywords.get("nu") and model.task == "classify"
@@ -162,6 +163,16 @@ def test_a_cap_ends_the_fit_with_a_warning(cap, client):
         model = wd.train(spread(X), y, client, **cap)
     assert model.report.steps == (50,) or model.report.rounds == 2
     assert 1e-3 < kkt_violation(model, X, y) <= model.report.violation + 1e-9
+
+
+def test_regression_defaults_follow_the_whole_target(client):
+    X, y = sample("regress", N_ROWS)
+    y, weights = 1e-6 * y + 1, np.where(np.arange(N_ROWS) < 60, 0, np.abs(X[:, 3]))
+    keywords = {"task": "regress", "sample_weight": weights}
+    here, there = wm.train(X, y, **keywords), wd.train(spread(X), y, client, **keywords)
+    for name in "C", "epsilon", "tol":
+        assert there.params[name] == pytest.approx(here.params[name], rel=1e-9, abs=0)
+    np.testing.assert_allclose(there.predict(X), here.predict(X), rtol=0, atol=5e-9)
 
 
 def test_a_model_with_no_support_vector(client):

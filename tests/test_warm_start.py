@@ -98,7 +98,7 @@ def test_a_start_that_cannot_fit_is_refused():
 def test_restart_is_feasible_and_carries_true_scores(task):
     rng, rows = np.random.default_rng(1), np.arange(60)
     K, weights = X[:60] @ X[:60].T, rng.uniform(0.5, 2, 60)
-    settings = Settings(task=task, C=0.7)
+    settings = Settings(task=task, C=0.7, epsilon=0.1)
     problem = Formulation(settings, rows, np.sign(SIGNAL[:60]), weights, 1.0).problem
     _, _, lo, hi = problem.variables
     beta = (lo + hi) * rng.choice([0, 0.3, 1 - 2e-16, 1, 2], len(lo))
