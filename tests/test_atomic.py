@@ -1,9 +1,12 @@
 """Output files appear whole or not at all."""
 
+import errno
 import os
+from contextlib import nullcontext
 
 import pytest
 
+from widemargin.formats import atomic
 from widemargin.formats.atomic import replacing
 
 posix_only = pytest.mark.skipif(os.name != "posix", reason="needs POSIX links, modes and pipes")
@@ -51,3 +54,21 @@ def test_a_pipe_is_written_and_not_replaced(tmp_path):
         file.write(b"through")
     assert os.read(reader, 100) == b"through"
     os.close(reader)
+
+
+@pytest.mark.parametrize(("n_failures", "content"), [(2, b"new"), (3, b"old")])
+def test_a_busy_file_is_given_a_moment(n_failures, content, tmp_path, monkeypatch):
+    path, failures, replace = tmp_path / "out", iter(range(n_failures)), os.replace
+
+    def busy(draft, target):
+        if next(failures, None) is not None:
+            raise PermissionError(errno.EACCES, "Access is denied", os.fspath(draft))
+        replace(draft, target)
+
+    monkeypatch.setattr(atomic, "RETRY_PAUSES", (0, 0))
+    monkeypatch.setattr(os, "replace", busy)
+    path.write_bytes(b"old")
+    outcome = nullcontext() if content == b"new" else pytest.raises(PermissionError, match="out'$")
+    with outcome, replacing(path) as file:
+        file.write(b"new")
+    assert (path.read_bytes(), os.listdir(tmp_path)) == (content, ["out"])

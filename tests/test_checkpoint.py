@@ -1,17 +1,27 @@
 """Checkpoints: a fit resumes from its own, and from nothing else."""
 
+import errno
 import hashlib
 import os
+import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
 
+import saved_fits
 import widemargin as wm
 from long_fits import FORMS, interrupt_after, sample
 from oracle import kkt_violation
 from widemargin import checkpoint
+from widemargin.engine.scans import hash_rows
+from widemargin.engine.table import Table
+from widemargin.engine.team import Team
+from widemargin.formats import atomic
+from widemargin.settings import Settings
+from widemargin.training_set import TrainingSet, sorted_by_short_hash
 
 
 def count_calls(X, y, **keywords):
@@ -152,3 +162,117 @@ def test_a_path_that_cannot_serve_is_refused_before_the_fit(tmp_path):
     for path, error in cases:
         with pytest.raises(error):
             wm.train(*sample(n_rows=60), checkpoint=path, progress=pytest.fail)
+
+
+def assert_resumes(path, share=0.05, **keywords):
+    """The fit takes under this share of the steps that it would from the start."""
+    fresh, resumed = wm.train(**keywords), wm.train(**keywords, checkpoint=path)
+    assert sum(resumed.report.steps) < share * sum(fresh.report.steps)
+    assert resumed.report.objective == pytest.approx(fresh.report.objective, rel=1e-6)
+
+
+def reordered(keywords, order):
+    by_row = keywords.keys() & {"X", "y", "sample_weight"}
+    return keywords | {name: keywords[name][order] for name in by_row}
+
+
+def test_the_rows_that_should_tie_do():
+    X, y = saved_fits.rows(ties=True)
+    hashes = hash_rows(Table(X), y.astype(float), Team())
+    keys = sorted_by_short_hash(np.arange(len(X)), y, hashes)[1]
+    assert (len(set(hashes[:8])), len(set(keys[:8]))) == (6, 3)
+
+
+@pytest.mark.parametrize("name", saved_fits.NAMES)
+def test_shuffled_rows_resume_though_their_hashes_tie(name, path):
+    keywords = saved_fits.fit(name)
+    wm.train(**keywords, checkpoint=path)
+    for order in np.arange(150)[::-1], np.random.default_rng(0).permutation(150):
+        assert_resumes(path, 0.5, **reordered(keywords, order))
+
+
+def test_a_tie_does_not_keep_equal_rows_apart():
+    X, y = saved_fits.rows(ties=True)
+    data = TrainingSet.build(X, y, None, Settings(), Team())
+    assert sorted(data.weights[: data.class_starts[1]]) == [1, 1, 1, 1, 1, 3]
+
+
+def test_shuffled_copies_resume_whatever_their_weights_and_the_sign_of_a_zero(path):
+    X, y = sample("regress", 40)
+    X, y = np.tile(X, (5, 1)), np.concatenate([y.round(), *[y.round() + 0.0] * 4])
+    rng = np.random.default_rng(0)
+    keywords = {"X": X, "y": y, "sample_weight": rng.random(200), "task": "regress"}
+    wm.train(**keywords, checkpoint=path)
+    assert_resumes(path, **reordered(keywords, rng.permutation(200)))
+
+
+@pytest.mark.parametrize("name", saved_fits.NAMES)
+def test_a_checkpoint_of_the_first_release_resumes(name, path):
+    shutil.copyfile(saved_fits.FOLDER / f"{name}-v1.checkpoint", path)
+    keywords = saved_fits.fit(name)
+    with pytest.raises(ValueError, match="a fit with other settings"):
+        wm.train(**keywords | {"C": 7}, checkpoint=path)
+    assert_resumes(path, **keywords)
+    assert_resumes(path, 0.5, **reordered(keywords, np.arange(150)[::-1]))
+
+
+@pytest.fixture
+def obstruct(monkeypatch):
+    """Makes the first `n_failures` calls of a function fail, while the fit saves every round."""
+    monkeypatch.setattr(checkpoint, "MOST_PAUSE", 0.0)
+    monkeypatch.setattr(checkpoint, "LEAST_PAUSE", 0.0)
+    monkeypatch.setattr(atomic, "RETRY_PAUSES", (0, 0, 0))
+
+    def obstruct(owner, name, n_failures, code=errno.EACCES):
+        function, failures = getattr(owner, name), iter(range(n_failures))
+
+        def obstructed(*arguments, **keywords):
+            if next(failures, None) is not None:
+                raise OSError(code, os.strerror(code))
+            return function(*arguments, **keywords)
+
+        monkeypatch.setattr(owner, name, obstructed)
+        return failures
+
+    return obstruct
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(
+    ("name", "code"), [("replace", errno.EACCES), ("fsync", errno.ENOSPC), ("open", errno.EIO)]
+)
+def test_a_save_that_fails_is_made_next_time(name, code, path, obstruct, monkeypatch):
+    X, y = sample(n_rows=600)
+    monkeypatch.setattr(checkpoint, "open", open, raising=False)
+    failures = obstruct(checkpoint if name == "open" else os, name, 2, code)
+    wm.train(X, y, checkpoint=path, **FORMS["binary"])
+    assert next(failures, None) is None
+    assert list(path.parent.iterdir()) == [path]
+    assert_resumes(path, X=X, y=y, **FORMS["binary"])
+
+
+@pytest.mark.filterwarnings("error")
+def test_the_last_save_and_the_first_read_wait_for_a_busy_file(path, obstruct, monkeypatch):
+    X, y = sample(n_rows=60)
+    monkeypatch.setattr(checkpoint, "LEAST_PAUSE", 1e9)
+    obstruct(os, "replace", 2)
+    obstruct(Path, "unlink", 2)
+    wm.train(X, y, checkpoint=path)
+    assert list(path.parent.iterdir()) == [path]
+    obstruct(Path, "read_bytes", 2)
+    assert_resumes(path, X=X, y=y)
+
+
+def test_a_lasting_failure_warns_and_costs_neither_the_model_nor_the_ctrl_c(
+    path, obstruct, monkeypatch
+):
+    X, y = sample(n_rows=600)
+    monkeypatch.setattr(checkpoint, "LASTING_FAILURE", 0.0)
+    obstruct(os, "replace", 10**9)
+    with pytest.warns(UserWarning, match="cannot be saved: Permission denied") as caught:
+        assert wm.train(X, y, checkpoint=path, **FORMS["binary"]).report.converged
+    during, at_the_end = (str(warning.message) for warning in caught)
+    assert "The fit goes on" in during and "last state" in at_the_end
+    with pytest.warns(UserWarning, match="cannot be saved"), pytest.raises(KeyboardInterrupt):
+        wm.train(X, y, checkpoint=path, progress=interrupt_after(1), **FORMS["binary"])
+    assert list(path.parent.iterdir()) == []

@@ -8,11 +8,12 @@ fit is certified as any other is.
 
 from __future__ import annotations
 
+import stat
 import threading
 import time
+import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import fields
 from hashlib import sha256
 from os import PathLike
 from pathlib import Path
@@ -22,11 +23,10 @@ import numpy as np
 
 from .engine.csr import Array
 from .engine.problem import Problem
-from .engine.scans import hash_rows
 from .engine.solver import Solver
-from .engine.table import Table
 from .engine.team import Team
-from .formats.atomic import FilePath, check_writable, replacing
+from .fingerprints import Fingerprint, as_of_first_release
+from .formats.atomic import FilePath, check_writable, patiently, replacing
 from .settings import ParameterError
 
 if TYPE_CHECKING:
@@ -34,11 +34,10 @@ if TYPE_CHECKING:
 
 LEAST_PAUSE, MOST_PAUSE = 1.0, 60.0
 """Seconds between saves. Within these, a kill loses about a tenth of the time spent so far."""
+LASTING_FAILURE = 10.0
+"""Seconds for which saves may keep failing before the fit warns of it."""
 _SIGNATURE = b"widemargin checkpoint 1\n"
 _DIGEST = sha256().digest_size
-# These do not move the optimum, so they may change between runs.
-_FREE_SETTINGS = ("memory", "max_iter", "max_rounds", "relax", "probability")
-_PROBE_ROWS = 8
 
 Watch = Callable[[Solver], None]
 
@@ -51,12 +50,14 @@ class Checkpoint:
             raise ParameterError(f"checkpoint must be the path of a file, not {path!r}.")
         self.path = Path(path)
         check_writable(path)
-        self._data, self._settings = _data_digest(fitter, team), _settings_digest(fitter)
+        self._fingerprint = Fingerprint.of(fitter, team)
+        self._accepted = [self._fingerprint]
         self._states = [(np.empty(0, np.int64), np.empty(0))] * len(fitter.pairs)
         if self.path.exists():
-            self._read()
+            self._read(fitter, team)
         self._lock = threading.Lock()
-        self._unsaved = False
+        self._unsaved = self._warned = False
+        self._failing_since: float | None = None
         self._started = time.monotonic()
         self._due = self._started + LEAST_PAUSE
 
@@ -64,7 +65,11 @@ class Checkpoint:
         return self
 
     def __exit__(self, *error: object) -> None:
-        self._save()
+        # No later save will make up for this one. Yet a failure must not cost the user the model.
+        try:
+            patiently(self._save)
+        except OSError as failure:
+            self._warn(failure, "It does not hold the fit's last state.")
 
     @contextmanager
     def following(
@@ -90,19 +95,23 @@ class Checkpoint:
         except BaseException:
             if latest is not None:
                 self._note(index, latest.beta())
-                self._save()
+                self._save_or_postpone()
             raise
         assert desk.solution is not None
         self._note(index, desk.solution.beta)
 
     def _resume(self, index: int, problem: Problem) -> None:
+        if len(self._states[index][0]):
+            problem.start_from(self._variables(index, problem.variables.shape[1]))
+
+    def _variables(self, index: int, count: int) -> Array:
+        """All `count` variables of a problem, with the zeros that the file leaves out."""
         places, values = self._states[index]
-        if len(places):
-            beta = np.zeros(problem.variables.shape[1])
-            if places.min() < 0 or places.max() >= len(beta):
-                raise self._damaged()
-            beta[places] = values
-            problem.start_from(beta)
+        if ((places < 0) | (places >= count)).any():
+            raise self._damaged()
+        beta = np.zeros(count)
+        beta[places] = values
+        return beta
 
     def _note(self, index: int, beta: Array) -> None:
         places = np.flatnonzero(beta)
@@ -110,33 +119,64 @@ class Checkpoint:
             with self._lock:
                 self._states[index], self._unsaved = (places, beta[places]), True
         if time.monotonic() >= self._due:
+            self._save_or_postpone()
+
+    def _save_or_postpone(self) -> None:
+        try:
             self._save()
+        except OSError as failure:
+            with self._lock:
+                now = time.monotonic()
+                if self._failing_since is None:
+                    self._failing_since = now
+                if now - self._failing_since >= LASTING_FAILURE and not self._warned:
+                    self._warned = True
+                    self._warn(failure, "The fit goes on, and will keep trying to save it.")
+
+    def _warn(self, failure: OSError, consequence: str) -> None:
+        message = f"The checkpoint {self.path} cannot be saved: {failure.strerror or failure}."
+        warnings.warn(f"{message} {consequence}", stacklevel=4)
 
     def _save(self) -> None:
         with self._lock:
             if not self._unsaved:
                 return
             began = time.monotonic()
-            places, values = zip(*self._states, strict=True)
-            numbers = np.concatenate([[len(part) for part in places], *places]).astype("<i8")
-            body = self._head + numbers.tobytes()
-            body += np.concatenate(values).astype("<f8").tobytes()
-            if self.path.exists():  # it may have come since the fit began
-                self._require_same_fit(self._read_head())
-            with replacing(self.path) as file:
-                file.write(body)
-                file.write(sha256(body).digest())
-            now, self._unsaved = time.monotonic(), False
-            pause = max((now - self._started) / 10, 50 * (now - began), LEAST_PAUSE)
-            self._due = now + min(pause, MOST_PAUSE)
+            try:
+                self._write()
+                self._unsaved, self._warned, self._failing_since = False, False, None
+            finally:
+                now = time.monotonic()
+                pause = max((now - self._started) / 10, 50 * (now - began), LEAST_PAUSE)
+                self._due = now + min(pause, MOST_PAUSE)
 
-    def _read(self) -> None:
-        self._read_head()
-        content = self.path.read_bytes()
+    def _write(self) -> None:
+        places, values = zip(*self._states, strict=True)
+        numbers = np.concatenate([[len(part) for part in places], *places]).astype("<i8")
+        body = b"".join([_SIGNATURE, *self._fingerprint, numbers.tobytes()])
+        body += np.concatenate(values).astype("<f8").tobytes()
+        if self.path.exists():  # it may have come since the fit began
+            self._require_same_fit(self._read_fingerprint())
+        with replacing(self.path, patient=False) as file:
+            file.write(body)
+            file.write(sha256(body).digest())
+
+    def _read(self, fitter: Fitter, team: Team) -> None:
+        found = patiently(self._read_fingerprint)
+        content = patiently(self.path.read_bytes)
         if sha256(content[:-_DIGEST]).digest() != content[-_DIGEST:]:
             raise self._damaged()
-        self._require_same_fit(content)
-        body, n_problems = content[len(self._head) : -_DIGEST], len(self._states)
+        new_rows = None
+        if found != self._fingerprint:
+            earlier, new_rows = as_of_first_release(fitter, team)
+            self._accepted.append(earlier)
+        self._require_same_fit(found)
+        self._states = self._parse(content[len(_SIGNATURE) + 2 * _DIGEST : -_DIGEST])
+        if new_rows is not None:
+            self._renumber(new_rows, fitter)
+
+    def _parse(self, body: bytes) -> list[tuple[Array, Array]]:
+        n_problems = len(self._states)
         numbers = np.frombuffer(body, "<i8", len(body) // 8)
         counts, rest = numbers[:n_problems], numbers[n_problems:]
         if len(counts) < n_problems or counts.min() < 0 or 2 * counts.sum() != len(rest):
@@ -144,25 +184,36 @@ class Checkpoint:
         places, values, ends = rest[: len(rest) // 2], rest[len(rest) // 2 :], np.cumsum(counts)
         if not np.isfinite(values := values.view("<f8")).all():
             raise self._damaged()
-        self._states = list(zip(np.split(places, ends[:-1]), np.split(values, ends[:-1])))
+        return list(zip(np.split(places, ends[:-1]), np.split(values, ends[:-1])))
 
-    @property
-    def _head(self) -> bytes:
-        return _SIGNATURE + self._data + self._settings
+    def _renumber(self, new_rows: Array, fitter: Fitter) -> None:
+        """Move the variables of the file's row i to row `new_rows[i]`, adding any that meet."""
+        sides = 2 if fitter.settings.task == "regress" else 1
+        # In both numberings the rows are grouped by class, and the classes are in one order.
+        codes = fitter.data.class_starts.searchsorted(new_rows, "right") - 1
+        by_class = np.split(new_rows, np.flatnonzero(np.diff(codes)) + 1)
+        for index, pair in enumerate(fitter.pairs):
+            rows = np.concatenate([by_class[code] for code in sorted(set(pair))])
+            beta = self._variables(index, sides * len(rows)).reshape(-1, sides)
+            own = fitter.part(index).rows
+            moved = np.zeros((len(own), sides))
+            np.add.at(moved, own.searchsorted(rows), beta)
+            places = np.flatnonzero(moved)
+            self._states[index] = places, moved.ravel()[places]
 
-    def _read_head(self) -> bytes:
-        if self.path.is_file():
+    def _read_fingerprint(self) -> Fingerprint:
+        if stat.S_ISREG(self.path.stat().st_mode):
             with open(self.path, "rb") as file:
-                if (head := file.read(len(self._head))).startswith(_SIGNATURE):
-                    return head
+                if file.read(len(_SIGNATURE)) == _SIGNATURE:
+                    return Fingerprint(file.read(_DIGEST), file.read(_DIGEST))
         raise ValueError(
             f"{self.path} exists and is not a widemargin checkpoint, so it was left alone. "
             "Give checkpoint a new name."
         )
 
-    def _require_same_fit(self, content: bytes) -> None:
-        if not content.startswith(self._head):
-            same_data = content.startswith(_SIGNATURE + self._data)
+    def _require_same_fit(self, found: Fingerprint) -> None:
+        if found not in self._accepted:
+            same_data = any(found.data == own.data for own in self._accepted)
             other = "other settings" if same_data else "other rows, targets or weights"
             raise ValueError(
                 f"{self.path} is the checkpoint of a fit with {other}. To start afresh, delete "
@@ -171,26 +222,3 @@ class Checkpoint:
 
     def _damaged(self) -> ValueError:
         return ValueError(f"The checkpoint {self.path} is damaged. Delete it to start afresh.")
-
-
-def _data_digest(fitter: Fitter, team: Team) -> bytes:
-    data = fitter.data
-    hashes = hash_rows(Table(data.matrix), np.zeros(len(data.matrix)), team)[data.order]
-    labels = None if data.classes is None else data.classes.tolist()
-    digest = sha256(repr((data.matrix.shape[1], labels)).encode())
-    for values in (hashes, data.targets, data.weights):
-        digest.update(values.tobytes())
-    return digest.digest()
-
-
-def _settings_digest(fitter: Fitter) -> bytes:
-    settings = fitter.settings
-    values = {item.name: getattr(settings, item.name) for item in fields(settings)}
-    values |= {"kernel": settings.kernel_name, "class_weight": fitter.data.class_weights.tolist()}
-    if fitter.kernel.function is not None:
-        # A function is known by a few of its values, rounded past any threaded library's noise.
-        rows = np.arange(min(len(fitter.data), _PROBE_ROWS))
-        fitter.gram.block(rows, block := np.empty((len(rows), len(rows))), Team())
-        values["kernel"] = [f"{value:.6g}" for value in block.flat]
-    kept = sorted(item for item in values.items() if item[0] not in _FREE_SETTINGS)
-    return sha256(repr(kept).encode()).digest()

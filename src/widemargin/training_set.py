@@ -70,12 +70,9 @@ class TrainingSet:
             members = members[np.argsort(codes[members], kind="stable")]
             firsts = np.arange(len(members))
         else:
-            table = Table(matrix)
-            hashes = hash_rows(table, targets, team)
-            members = _sorted_by_hash(members, codes, hashes)
-            firsts = first_of_equals(table, targets, hashes, members).nonzero()[0]
+            members, firsts = _grouped(Table(matrix), targets, codes, members, team)
         order, member_weights = members[firsts], weights[members]
-        merged_weights, scale = np.add.reduceat(member_weights, firsts), 1.0
+        merged_weights, scale = _merged_weights(member_weights, firsts), 1.0
         if settings.task == "regress":
             scale = TargetMoments.of(targets[order], merged_weights).scale
         return cls(
@@ -95,6 +92,12 @@ class TrainingSet:
     def __len__(self) -> int:
         return len(self.order)
 
+    def merged_rows(self) -> Array:
+        """The merged row that each input row went into, or -1 if it has no weight."""
+        merged = np.full(len(self.matrix), -1)
+        merged[self.members] = self.firsts.searchsorted(np.arange(len(self.members)), "right") - 1
+        return merged
+
     def find(self, vectors: Matrix, codes: Array | None, team: Team) -> Array:
         """The merged row equal to each of `vectors`, and of class `codes` if given; else -1."""
         known = np.zeros(len(self.matrix))
@@ -112,13 +115,51 @@ class TrainingSet:
         return rows if isinstance(rows, Csr) else np.ascontiguousarray(rows)
 
 
-def _sorted_by_hash(rows: Array, codes: Array, hashes: Array) -> Array:
-    # One key holds the class, then as much of the hash as fits, then the row.
+def sorted_by_short_hash(rows: Array, codes: Array, hashes: Array) -> tuple[Array, Array]:
+    """`rows` by class, the leading bits of their hashes, and position; and their keys.
+
+    Rows have equal keys if they tie on class and leading bits. One number holds all three,
+    since sorting numbers is several times quicker than sorting their indices.
+    """
     row_mask = np.uint64(2 ** len(hashes).bit_length() - 1)
     keys = (hashes[rows] >> np.uint64(_CLASS_BITS)) & ~row_mask
     keys |= ((codes[rows] << (64 - _CLASS_BITS)) | rows).view(np.uint64)
     keys.sort()
-    return (keys & row_mask).view(np.intp)
+    rows = (keys & row_mask).view(np.intp)
+    keys &= ~row_mask
+    return rows, keys
+
+
+def _grouped(
+    table: Table, targets: Array, codes: Array, rows: Array, team: Team
+) -> tuple[Array, Array]:
+    """`rows` by class, whole hash and position; and where each group of equal rows starts."""
+    hashes = hash_rows(table, targets, team)
+    rows, keys = sorted_by_short_hash(rows, codes, hashes)
+    differs = first_of_equals(table, targets, hashes, rows)
+    # Unequal rows seldom have one key. Each run of a key that they share is sorted again.
+    shared_keys = keys[1:][differs[1:] & (keys[1:] == keys[:-1])]
+    if len(shared_keys):
+        shared_keys = np.unique(shared_keys)
+        starts, stops = keys.searchsorted(shared_keys), keys.searchsorted(shared_keys, "right")
+        lengths = stops - starts
+        places = np.arange(lengths.sum()) + (stops - lengths.cumsum()).repeat(lengths)
+        runs = rows[places]
+        rows[places] = runs = runs[np.lexsort((hashes[runs], keys[places]))]
+        differs[places] = first_of_equals(table, targets, hashes, runs)
+    return rows, differs.nonzero()[0]
+
+
+def _merged_weights(member_weights: Array, firsts: Array) -> Array:
+    """Each merged row's weight. Its terms are added by size, so that their order moves no bit."""
+    if len(firsts) < len(member_weights) and member_weights.min() < member_weights.max():
+        lengths = np.diff(firsts, append=len(member_weights))
+        # The sum of two terms is the same either way round.
+        places = (lengths > 2).repeat(lengths).nonzero()[0]
+        terms, owners = member_weights[places], firsts.repeat(lengths)[places]
+        member_weights = member_weights.copy()
+        member_weights[places] = terms[np.lexsort((terms, owners))]
+    return np.add.reduceat(member_weights, firsts)
 
 
 def require_standardizable(n_features: int) -> None:

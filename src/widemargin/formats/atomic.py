@@ -4,12 +4,17 @@ import errno
 import io
 import os
 import shutil
-from collections.abc import Iterator
-from contextlib import contextmanager
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import BinaryIO, TypeAlias
+from typing import BinaryIO, TypeAlias, TypeVar
 
 FilePath: TypeAlias = str | os.PathLike[str]
+Result = TypeVar("Result")
+
+RETRY_PAUSES = (0.01, 0.02, 0.04, 0.08, 0.15, 0.3, 0.6)
+"""Seconds between attempts on a file that is out of reach, about one in all."""
 
 
 class _Stream(io.BufferedWriter):
@@ -20,11 +25,12 @@ class _Stream(io.BufferedWriter):
 
 
 @contextmanager
-def replacing(path: FilePath) -> Iterator[BinaryIO]:
+def replacing(path: FilePath, *, patient: bool = True) -> Iterator[BinaryIO]:
     """Give a binary file that takes the place of `path` once the block ends without an error.
 
     A symbolic link is followed, and an existing file keeps its permissions. A device or a pipe,
-    which cannot be replaced, is written directly.
+    which cannot be replaced, is written directly. Unless `patient` is False, a file that is held
+    by another program is given a moment to come free.
     """
     check_writable(path)
     if _is_stream(path):
@@ -40,13 +46,31 @@ def replacing(path: FilePath) -> Iterator[BinaryIO]:
             yield file
             file.flush()
             os.fsync(file.fileno())
-        os.replace(draft, target)
+        if patient:
+            patiently(lambda: os.replace(draft, target))
+        else:
+            os.replace(draft, target)
     except OSError as error:
         if error.filename == os.fspath(draft) or error.errno in (errno.ENOSPC, errno.EFBIG):
             raise OSError(error.errno, error.strerror, os.fspath(path)) from None
         raise
     finally:
-        draft.unlink(missing_ok=True)
+        # Whatever held up the draft may still hold it. That error is the one to report.
+        with suppress(OSError):
+            patiently(lambda: draft.unlink(missing_ok=True))
+
+
+def patiently(action: Callable[[], Result]) -> Result:
+    """Call `action`, and again after each of a few pauses for as long as it raises OSError.
+
+    On Windows, a file cannot be replaced or deleted while a virus scanner or an indexer is
+    reading it. Network drives have passing errors of their own.
+    """
+    for pause in RETRY_PAUSES:
+        with suppress(OSError):
+            return action()
+        time.sleep(pause)
+    return action()
 
 
 def check_writable(path: FilePath) -> None:

@@ -27,7 +27,6 @@ from ..splits import Split
 from ..training import encode
 from ..training_set import TrainingSet
 from ..warm_start import growth, restart
-from .folds import merged_rows
 from .scoring import Scorer, accuracy, call_scorer, r_squared
 from .sharing import FoldGram
 
@@ -106,7 +105,7 @@ class _Fold:
         data = TrainingSet.build(self.matrix, material.y, weights, chain.settings[0], team)
         walk = [settings.for_target(data.target_scale) for settings in chain.settings]
         if shared is not None:
-            self.merged = merged_rows(material.data)
+            self.merged = material.data.merged_rows()
             shared = Shared(FoldGram(shared.gram, self.merged[data.order]), shared.spread)
         self.fitter = Fitter(data, walk[0], team, shared)
         calibrates = walk[0].probability and material.scorer is not None

@@ -35,13 +35,6 @@ def resolve_folds(folds: Any, X: Any, y: Any, data: TrainingSet, seed: int) -> l
     return splits
 
 
-def merged_rows(data: TrainingSet) -> Array:
-    """The merged row that each input row went into, or -1 if it has no weight."""
-    merged = np.full(len(data.matrix), -1)
-    merged[data.members] = np.searchsorted(data.firsts, np.arange(len(data.members)), "right") - 1
-    return merged
-
-
 def _shuffled(n_folds: int, data: TrainingSet, seed: int) -> list[Split]:
     """Only rows with weight are dealt, so that a weight of 0 is like leaving the row out."""
     rows = np.sort(data.members)
@@ -49,7 +42,7 @@ def _shuffled(n_folds: int, data: TrainingSet, seed: int) -> list[Split]:
         raise ValueError(f"{len(rows):,} rows cannot fill {n_folds:,} folds. Use fewer folds.")
     codes = None
     if data.classes is not None:
-        codes = data.targets[merged_rows(data)[rows]].astype(np.intp)
+        codes = data.targets[data.merged_rows()[rows]].astype(np.intp)
         counts = np.bincount(codes)
         if (fewest := counts.min()) < n_folds:
             label = data.classes.tolist()[counts.argmin()]
