@@ -85,6 +85,13 @@ def test_a_failed_cell_ranks_last_and_a_failed_fit_changes_nothing():
     assert (search.best_params_, search.n_features_in_) == ({"C": 1}, 2)
 
 
+@pytest.mark.parametrize("kind", [SVCCV, SVRCV])
+def test_a_kernel_without_gamma_searches_none(kind):
+    assert list(kind(kernel="linear", Cs=[1], cv=2).fit(SCALED, Y).best_params_) == ["C"]
+    with pytest.raises(ValueError, match="gamma does nothing here"):
+        kind(kernel="linear", gammas=GAMMAS).fit(SCALED, Y)
+
+
 def test_fits_that_stop_short_warn_as_scikit_learn_does():
     with pytest.warns(ConvergenceWarning) as caught:
         SVCCV(Cs=CS, gammas=[1], max_iter=2).fit(SCALED, Y)

@@ -196,8 +196,9 @@ def test_values_are_shared_only_where_dear_and_the_same_in_every_fold():
 
     assert shares(WIDE)
     assert not shares(NARROW)
-    for keywords in {"standardize": True}, {"gamma": "scale"}, {"memory": 3}, {"kernel": "linear"}:
+    for keywords in {"standardize": True}, {"gamma": "scale"}, {"memory": 3}:
         assert not shares(WIDE, **keywords)
+    assert not shares(WIDE, kernel="linear", gamma=None)
 
 
 @pytest.mark.parametrize("n_features", [4, 150])
@@ -380,6 +381,29 @@ def test_a_class_with_fewer_rows_than_folds():
 def test_bad_arguments_are_named(keywords, message):
     with pytest.raises(ValueError, match=message):
         wm.tune(NARROW[:60], TWO[:60], **{"C": 1, "gamma": 1} | keywords)
+
+
+@pytest.mark.parametrize(
+    ("name", "keywords"),
+    [
+        ("gamma", {"kernel": lambda A, B: A @ B.T}),
+        ("gamma", {"kernel": "linear"}),
+        ("gamma", {"kernel": "precomputed"}),
+        ("degree", {}),
+        ("degree", {"kernel": "sigmoid"}),
+        ("coef0", {}),
+        ("epsilon", {}),
+        ("epsilon", {"task": "regress", "nu": [0.3, 0.5]}),
+        ("epsilon", {"task": "outliers", "scoring": "accuracy"}),
+        ("C", {"nu": 0.5}),
+        ("C", {"task": "outliers", "scoring": "accuracy"}),
+    ],
+)
+def test_values_of_a_setting_that_does_nothing_are_refused(name, keywords):
+    X, y = NARROW[:30] @ NARROW[:30].T / 100, np.resize([-1, 1], 30)
+    with pytest.raises(ValueError, match=f"^{name} does nothing here"):
+        wm.tune(X, y, **keywords, **{name: [1, 2, 3]})
+    assert wm.tune(X, y, folds=2, **keywords, **{name: [1]}).model is not None
 
 
 def test_an_unknown_keyword_is_named():

@@ -14,6 +14,7 @@ def tune(
     *,
     folds: Any = 5,
     scoring: Any = None,
+    positive: Any = None,
     refit: bool = True,
     client: Any = None,
     **keywords: Any,
@@ -22,17 +23,20 @@ def tune(
 
     `keywords` are those of `train`. C, gamma, epsilon, nu, degree and coef0 may each be a list of
     values to try. Where C or gamma matters and is left out, the data chooses its list; in
-    regression, a list of C so chosen comes with one of epsilon.
+    regression, a list of C so chosen comes with one of epsilon. Several values of a setting that
+    the fit would not use are refused.
 
     `folds` is a number of shuffled, stratified folds, a scikit-learn splitter, or pairs of
     training rows and test rows. `scoring` is accuracy or R^2 by default; it may be a scikit-learn
     scorer or its name, or a function of (model, X, y) that is higher for a better model.
+    `positive` is the class that a score such as recall or f1 is about. By default it is 1 or True
+    where the labels are 0 and 1, -1 and 1, or False and True, and otherwise the rarer class.
     `client` is a Dask client, whose workers then do the fits.
 
     A cell that cannot be solved or scored gets NaN and a warning, and the search goes on.
     """
     refit = check_flag("refit", refit)
-    study = Study(X, y, folds, resolve_scoring(scoring), keywords)
+    study = Study(X, y, folds, resolve_scoring(scoring), keywords, positive=positive)
     study.run(client)
     return study.conclude(refit, ConvergenceWarning if keywords.get("warn", True) else None)
 
@@ -42,9 +46,9 @@ def resolve_scoring(scoring: Any) -> Scoring | None:
     if scoring is None:
         return None
     if isinstance(scoring, str) or type(scoring).__module__.startswith("sklearn."):
-        from .estimators.scorers import model_scorer
+        from .estimators.scorers import model_scoring
 
-        return Scoring(model_scorer(scoring), scoring if isinstance(scoring, str) else "score")
+        return model_scoring(scoring)
     if not callable(scoring):
         raise ParameterError(
             "scoring must be a scikit-learn scorer or its name, or a function of (model, X, y), "

@@ -6,6 +6,7 @@ and gamma. Ctrl-C reports the best of the settings that were finished.
 examples:
   widemargin tune penguins.csv --target species --plot penguins.png
   widemargin tune spam.svm --standardize -C 1,10,100 --gamma 0.01,0.1,1 -o spam.wm
+  widemargin tune loans.csv --target default --scoring recall --positive yes
   widemargin tune houses.csv --target price --task regress --scoring neg_mean_absolute_error
 """
 
@@ -15,10 +16,13 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
 from ..searching import resolve_scoring
 from ..tuning import Search, Study
 from ..tuning.grid import spell, spell_value
-from .data import read_training_data, training_keywords
+from .data import TrainingData, read_training_data, training_keywords
+from .labels import as_number
 from .options import add_training_options, check_apart, count, gamma, model_output
 from .picture import Picture
 from .summary import model_facts, model_lines
@@ -42,6 +46,11 @@ def add_arguments(parser: ArgumentParser) -> None:
     add = parser.add_argument_group("the search").add_argument
     add("--folds", type=count, default=5, metavar="N", help="(5)")
     add("--scoring", metavar="NAME", help="a scikit-learn scorer, such as f1 (accuracy, or R^2)")
+    add(
+        "--positive",
+        metavar="LABEL",
+        help="the class that recall, f1 and the like are about (1 or True, or else the rarer)",
+    )
     for flag, read in _AXES.items():
         add(flag, type=_list_of(read), nargs="+", action="extend", metavar="LIST", help="to try")
     add_training_options(parser, omit=_AXES)
@@ -61,12 +70,13 @@ def run(arguments: Namespace) -> None:
     for name in (flag.lstrip("-") for flag in _AXES):
         if name in keywords:
             keywords[name] = [value for values in keywords[name] for value in values]
-    study = Study(data.rows, data.targets, arguments.folds, scoring, keywords)
+    positive = None if arguments.positive is None else _class_named(arguments.positive, data)
+    study = Study(data.rows, data.targets, arguments.folds, scoring, keywords, positive=positive)
     try:
         study.run()
         search = study.conclude()
     except KeyboardInterrupt:
-        _report(study.result(), arguments, len(data.rows), None)
+        _report(study.result(), arguments, data, None)
         raise
     assert search.model is not None
     model = data.stamp(search.model)
@@ -74,7 +84,7 @@ def run(arguments: Namespace) -> None:
     if picture is not None:
         search.plot(picture.axes)
         picture.save()
-    _report(replace(search, model=model), arguments, len(data.rows), output)
+    _report(replace(search, model=model), arguments, data, output)
 
 
 def _list_of(read: Callable[[str], Any]) -> Callable[[str], list[Any]]:
@@ -88,23 +98,51 @@ def _list_of(read: Callable[[str], Any]) -> Callable[[str], list[Any]]:
     return values
 
 
-def _report(search: Search, arguments: Namespace, n_rows: int, output: str | None) -> None:
+def _classes(data: TrainingData) -> dict[str, Any]:
+    """Each class's label, by its spelling in the file."""
+    if not data.spellings or data.targets is None:
+        return {}
+    return dict(zip(data.spellings, np.unique(data.targets).tolist(), strict=True))
+
+
+def _class_named(text: str, data: TrainingData) -> Any:
+    """The class that is spelled `text`, or else the only one that is so but for case or form."""
+    classes = _classes(data)
+    if len(classes) != 2:
+        found = f"the target has {len(classes):,}" if classes else "a regression has none"
+        raise ValueError(f"--positive names one of two classes, but {found}. Leave it out.")
+    if text in classes:
+        return classes[text]
+    alike = [
+        label
+        for spelling, label in classes.items()
+        if spelling.casefold() == text.casefold() or label == as_number(text)
+    ]
+    if len(alike) != 1:
+        raise ValueError(f"--positive must be {' or '.join(map(repr, classes))}, not {text!r}.")
+    return alike[0]
+
+
+def _report(search: Search, arguments: Namespace, data: TrainingData, output: str | None) -> None:
     """Without an `output`, the search was interrupted."""
+    n_rows = len(data.rows)
+    positive = next((name for name, of in _classes(data).items() if of == search.positive), None)
+    about = [] if positive is None else [f"The positive class is {positive}."]
     if arguments.json:
-        say_json({"model": output, "rows": n_rows} | _facts(search))
+        say_json({"model": output, "rows": n_rows, "positive": positive} | _facts(search))
     elif not search.ranking:
         say("Interrupted before any setting had been tried on every fold.")
     elif output is None:
         done = f"{len(search.ranking):,} of {counted(len(search.trials), 'setting')}"
         say(*_table(search, arguments.top), f"Best so far, after {done}: {spell(search.best)}")
-        say("No model was saved.")
+        say(*about, "No model was saved.")
     elif not arguments.quiet:
         assert search.model is not None
         tried = f"{counted(len(search.trials), 'setting')} in {arguments.folds} folds"
         say(f"Tried {tried} of {counted(n_rows, 'row')}, in {search.seconds:.3g} s", "")
         say(*_table(search, arguments.top))
         say(f"Best: {spell(search.best)}, with {search.scoring} {search.best_score:.4g}")
-        say(*_edge_lines(search), "", *model_lines(search.model), "", f"Saved {output}")
+        say(*about, *_edge_lines(search), "", *model_lines(search.model), "", f"Saved {output}")
         say(*[f"Wrote {arguments.plot}"] * (arguments.plot is not None))
 
 

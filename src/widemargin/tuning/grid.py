@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from ..engine.csr import Array, Csr, Matrix
+from ..formats.libsvm_model import KERNEL_PARAMETERS
 from ..limits import MAX_SEARCH_CELLS
 from ..settings import ParameterError, Settings
 from ..training_set import TrainingSet
@@ -36,6 +37,12 @@ def read_axes(keywords: Mapping[str, Any]) -> tuple[Settings, Axes]:
         name: value for name, value in keywords.items() if not (name in AXES and value is None)
     }
     settings = Settings(**shared | {name: values[0] for name, values in given.items()})
+    for name, values in given.items():
+        if len(values) > 1 and (reason := _why_unused(name, settings)):
+            raise ParameterError(
+                f"{name} does nothing here: {reason}. Its {len(values):,} values would all get "
+                "the same score, so leave it out."
+            )
     if (n_cells := math.prod(map(len, given.values()))) > MAX_SEARCH_CELLS:
         raise ValueError(
             f"The grid has {n_cells:,} cells, and the limit is {MAX_SEARCH_CELLS:,}. "
@@ -104,6 +111,18 @@ def spell(cell: Mapping[str, Any]) -> str:
 
 def spell_value(value: float | str) -> str:
     return value if isinstance(value, str) else f"{value:g}"
+
+
+def _why_unused(name: str, settings: Settings) -> str:
+    """Why the axis `name` has no effect on a fit with these settings, or "" if it has."""
+    kernel, regress = settings.kernel_name, settings.task == "regress"
+    if name in _KERNEL_AXES and name not in KERNEL_PARAMETERS.get(kernel, ()):
+        return f"the {kernel} kernel does not use it"
+    if name == "epsilon" and not regress:
+        return "only regression uses it"
+    if name == ("epsilon" if regress else "C") and settings.nu is not None:
+        return "nu takes its place"
+    return ""
 
 
 def _is_many(value: Any) -> bool:

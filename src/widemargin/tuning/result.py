@@ -27,6 +27,8 @@ class Search:
     seconds: float
     model: Model | None = None
     """The best settings, trained on all the rows. None with `refit=False`."""
+    positive: Any = None
+    """The positive class, if the score has one or it was given. Otherwise None."""
 
     @property
     def axes(self) -> Axes:
@@ -99,4 +101,5 @@ class Search:
         size = f"cells {len(self.trials):,}, folds {len(self.trials[0]):,}"
         if not self.ranking:
             return f"<Search: {size}, no score>"
-        return f"<Search: {size}, best {self.scoring} {self.best_score:.4g} at {self.best}>"
+        about = "" if self.positive is None else f", positive class {self.positive!r}"
+        return f"<Search: {size}{about}, best {self.scoring} {self.best_score:.4g} at {self.best}>"

@@ -19,6 +19,10 @@ class Scoring(NamedTuple):
     scorer: Scorer | None
     """None for accuracy or R^2, which need no Model."""
     name: str = "score"
+    takes_positive: bool = False
+    """Whether the score is about one of two classes, which `scorer` is to get as `positive`."""
+    own_positive: Any = None
+    """The class that the user has built into the scorer, if any."""
 
 
 def default_scoring(task: str) -> Scoring:

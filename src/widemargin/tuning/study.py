@@ -6,6 +6,7 @@ import inspect
 import time
 import warnings
 from dataclasses import fields, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -23,6 +24,7 @@ from ..training_set import TrainingSet
 from .chains import Chain, Material, Trial
 from .folds import resolve_folds
 from .grid import AXES, Grid, completed, read_axes, spell
+from .positive import choose_positive
 from .result import Search
 from .schedule import Plan, bare_fitter, run_here, run_on_cluster
 from .scoring import Scoring, default_scoring
@@ -41,6 +43,7 @@ class Study:
         scoring: Scoring | None,
         keywords: dict[str, Any],
         *,
+        positive: Any = None,
         defaults: dict[str, Any] | None = None,
     ) -> None:
         """`defaults` take the place of `train`'s for the axes that are not searched."""
@@ -57,11 +60,15 @@ class Study:
             wanted["standardize"] = True
         check_progress(options["progress"])
         settings, given = read_axes(wanted)
-        scorer, self._scoring = scoring or default_scoring(settings.task)
+        self._scoring = scoring = scoring or default_scoring(settings.task)
         with Team(resolve_threads(options["threads"])) as team:
-            self._material = self._gather(settings, folds, scorer, team)
+            self._material = self._gather(settings, folds, scoring.scorer, team)
             data = self._material.data
             probe = bare_fitter(data, replace(settings, gamma="scale", degree=1), team)
+        self._positive = choose_positive(positive, scoring, settings.task, data)
+        if scoring.scorer is not None and scoring.takes_positive:
+            scorer = partial(scoring.scorer, positive=self._positive)
+            self._material = replace(self._material, scorer=scorer)
         self.grid = Grid(completed(given, settings, data, probe.kernel.gamma))
         learns = settings.standardize or "scale" in self.grid.axes.get("gamma", ())
         self._plan = Plan.choose(self._material, settings, probe.gram, learns)
@@ -140,7 +147,8 @@ class Study:
             [self._trials.get((cell, fold)) or Trial() for fold in folds]
             for cell in range(len(self.grid.cells))
         ]
-        return Search(self.grid, trials, self._scoring, time.perf_counter() - self._started, model)
+        seconds = time.perf_counter() - self._started
+        return Search(self.grid, trials, self._scoring.name, seconds, model, self._positive)
 
     def conclude(
         self, refit: bool = True, slow: type[Warning] | None = ConvergenceWarning
