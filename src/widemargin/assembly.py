@@ -6,12 +6,15 @@ from typing import Any, Protocol
 
 import numpy as np
 
+from .engine.csr import Array
 from .formulations import Machine
+from .hyperplanes import Hyperplanes
 from .kernels import Kernel, Scaling
 from .layout import lay_out
 from .model import Model
 from .report import Report
 from .settings import Settings
+from .shortfalls import is_sound
 from .training_set import TrainingSet
 
 _PARAMS = ("task", "C", "nu", "epsilon", "degree", "coef0", "tol", "bias", "standardize")
@@ -27,6 +30,9 @@ class Fit(Protocol):
     pairs: list[tuple[int, int]]
     shared_values: int
 
+    def linear_model(self, machines: list[Machine]) -> tuple[Hyperplanes | None, Array]:
+        """The weights and the intercepts, for the linear kernel."""
+
 
 def assemble(fitter: Fit, machines: list[Machine], seconds: float, **fields: Any) -> Model:
     """`fields` are further fields of the Model."""
@@ -39,6 +45,9 @@ def assemble(fitter: Fit, machines: list[Machine], seconds: float, **fields: Any
         params["class_weight"] = data.class_weights.tolist()
         n_support = np.bincount(codes, minlength=len(data.classes))
         fields |= {"classes": data.classes, "n_support": n_support}
+    intercept = np.array([machine.intercept for machine in machines])
+    if kernel.name == "linear":
+        fields["hyperplanes"], intercept = fitter.linear_model(machines)
     given = kernel.name == "precomputed"
     return Model(
         task=settings.task,
@@ -47,7 +56,7 @@ def assemble(fitter: Fit, machines: list[Machine], seconds: float, **fields: Any
         vectors=np.empty((len(support), 0)) if given else data.vectors(support),
         support=support,
         dual_coef=coef,
-        intercept=np.array([machine.intercept for machine in machines]),
+        intercept=intercept,
         scaling=fitter.scaling,
         params=params,
         report=_report(fitter, machines, seconds),
@@ -57,11 +66,13 @@ def assemble(fitter: Fit, machines: list[Machine], seconds: float, **fields: Any
 
 def _report(fitter: Fit, machines: list[Machine], seconds: float) -> Report:
     short = [index for index, machine in enumerate(machines) if machine.reason]
+    short.sort(key=lambda index: is_sound(machines[index].reason))  # The worst news comes first.
     reason = machines[short[0]].reason if short else ""
     if short and fitter.data.classes is not None and len(machines) > 1:
         first, second = fitter.data.classes[list(fitter.pairs[short[0]])].tolist()
         others = f" and {len(short) - 1} more pairs" if len(short) > 1 else ""
         reason += f" (Classes {first!r} against {second!r}{others}.)"
+    gaps = [machine.duality_gap for machine in machines if machine.duality_gap is not None]
     return Report(
         objective=sum(machine.objective for machine in machines),
         violation=max(machine.violation for machine in machines),
@@ -71,4 +82,5 @@ def _report(fitter: Fit, machines: list[Machine], seconds: float) -> Report:
         rounds=sum(machine.rounds for machine in machines),
         kernel_values=fitter.shared_values + sum(machine.kernel_values for machine in machines),
         reason=reason,
+        duality_gap=max(gaps, default=None),
     )

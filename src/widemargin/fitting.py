@@ -12,21 +12,23 @@ import numpy as np
 
 from . import small_pairs
 from .engine.cache import CachedGram
-from .engine.csr import Array
+from .engine.csr import Array, Csr
 from .engine.grams import DEAR_VALUE, FeatureGram, Gram, SharedGram, StoredGram
 from .engine.linear import LinearGram
 from .engine.problem import Solution
 from .engine.rounds import WHOLE_SIZE, Budget
-from .engine.seeding import seed
 from .engine.solver import Solver
+from .engine.solving import solve
 from .engine.team import Result, Team
 from .formulations import Formulation, Machine, require_feasible_nu
 from .geometry import Geometry
 from .given_kernels import called, precomputed
+from .hyperplanes import Hyperplanes
 from .kernels import Kernel
 from .progress import Meter
 from .resources import resolve_memory
 from .settings import Settings
+from .shortfalls import largest_feature
 from .space import Space
 from .training_set import TrainingSet
 from .voting import class_pairs
@@ -195,14 +197,13 @@ class Fitter:
         team: Team,
         watch: Callable[[Solver], None] | None = None,
     ) -> Machine:
-        problem, seeding = form.problem, 0
-        if self.settings.max_iter < 0 and self.settings.max_rounds is None:
-            self.gram.approach(problem, desk.budget.n_bytes, team)
-            if problem.arbitrary and problem.sums is None and not isinstance(self.gram, LinearGram):
-                seeding = seed(problem, self.gram, desk.budget, team)
-        desk.solution = Solver(problem, desk.gram, desk.budget, team, watch).solve()
-        desk.solution.kernel_values += seeding
-        return self._unshifted(form.machine(desk.solution))
+        desk.solution = solve(form.problem, desk.gram, desk.budget, team, watch)
+        return form.machine(desk.solution, self._suspect)
+
+    def linear_model(self, machines: list[Machine]) -> tuple[Hyperplanes | None, Array]:
+        """As `Space.linear_model`."""
+        assert self._space is not None and isinstance(self.gram, LinearGram)
+        return self._space.linear_model(self.gram, machines, isinstance(self.data.matrix, Csr))
 
     def _small_pairs(
         self, team: Team, meter: Meter, calibrator: Calibrating | None
@@ -235,14 +236,12 @@ class Fitter:
         solved = {}
         for index, machine in enumerate(machines):
             if machine is not None:
-                solved[index] = self._unshifted(machine)
+                solved[index] = machine
                 meter.finish(index, machine.violation)
         return solved
 
-    def _unshifted(self, machine: Machine) -> Machine:
-        if self._space is not None and isinstance(self.gram, LinearGram):
-            machine.intercept -= self._space.shift(self.gram, machine.rows, machine.coef)
-        return machine
+    def _suspect(self) -> str:
+        return largest_feature(self.data.matrix, self.data.order, self.settings)
 
     def _problem_bytes(self) -> float:
         """The memory for each problem. It must not depend on the threads, or the bits would."""

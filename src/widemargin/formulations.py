@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
+from . import shortfalls
 from .engine.csr import Array
-from .engine.problem import Outcome, Problem, Solution, fill
+from .engine.problem import Outcome, Problem, Solution, fill, relative_gap
 from .settings import Settings
 
 # A nu margin this small, against the kernel's spread, is nothing.
@@ -18,7 +20,7 @@ _VANISHED = 1e-9
 
 @dataclass(eq=False)
 class Machine:
-    """One decision function: sum_i coef[i] k(rows[i], x) + intercept."""
+    """One decision function: sum_i coef[i] k(rows[i], x) + intercept, with the `Gram`'s k."""
 
     rows: Array
     coef: Array
@@ -33,6 +35,10 @@ class Machine:
     rounds: int
     kernel_values: int
     reason: str
+    duality_gap: float | None = None
+    """The relative duality gap, if that and not the violation shows that it has converged."""
+    weights: Array | None = None
+    """A linear kernel's weights, if they were found in the primal. They overrule `coef`."""
 
 
 class Formulation:
@@ -113,10 +119,16 @@ class Formulation:
             coef = np.repeat(coef, 2)  # each half is clipped to its own side
         self.problem.start_from(coef)
 
-    def machine(self, solution: Solution) -> Machine:
-        settings, levels = self.settings, solution.levels
-        scale, intercept = 1.0, sum(levels) / len(levels)
-        reason = _reason(solution.outcome, settings)
+    def machine(
+        self,
+        solution: Solution,
+        suspect: Callable[[], str] = str,
+        constant_objective: Callable[[], float] | None = None,
+    ) -> Machine:
+        """Raises ValueError if rounding has left a useless model. The functions are as in
+        `shortfalls.unresolved`, and the second is needed only if the rows stand for others."""
+        settings, levels, outcome = self.settings, solution.levels, solution.outcome
+        scale, intercept, has_margin = 1.0, sum(levels) / len(levels), True
         if settings.task == "outliers":
             # Every row below its bound is on or inside the boundary, so must come out above 0.
             top, bottom = solution.extremes[0]
@@ -125,18 +137,21 @@ class Formulation:
             intercept += 1e-6 * self.problem.tol + 1e-13 * abs(intercept)
         elif self.problem.least_margin:
             margin = (levels[1] - levels[0]) / 2
-            if margin <= self.problem.least_margin:
-                reason = reason if solution.outcome in _CAPS else _NO_MARGIN
-            else:
+            if has_margin := margin > self.problem.least_margin:
                 scale = 1 / margin
-        elif settings.nu is not None and abs(solution.coef.sum()) * self._spread > self.problem.tol:
-            # A coefficient is the difference of two halves, whose rounding has upset the sum.
-            reason = reason or _reason(Outcome.OUT_OF_PRECISION, settings)
-        if settings.C == math.inf and solution.outcome == Outcome.OUT_OF_PRECISION:
-            raise ValueError(
-                "With C=inf the rows must be fitted without error, and in float64 they are not "
-                "separable with this kernel. Use a finite C."
-            )
+        elif settings.nu is not None and outcome == Outcome.SOLVED and self._upset(solution):
+            outcome = Outcome.OUT_OF_PRECISION
+
+        if outcome in (Outcome.OUT_OF_STEPS, Outcome.OUT_OF_ROUNDS):
+            reason = shortfalls.capped(outcome, settings)
+        elif not has_margin:
+            reason = shortfalls.NO_MARGIN
+        elif outcome == Outcome.OUT_OF_PRECISION:
+            constant_objective = constant_objective or self.problem.constant_objective
+            reason = shortfalls.unresolved(solution, constant_objective, settings, suspect)
+        else:
+            reason = ""
+        by_gap = outcome == Outcome.GAP_CLOSED
         support = solution.coef.nonzero()[0]
         return Machine(
             self.problem.rows[support],
@@ -150,6 +165,15 @@ class Formulation:
             solution.rounds,
             solution.kernel_values,
             reason,
+            relative_gap(solution.objective, solution.duality_gap) if by_gap else None,
+            None if solution.weights is None else solution.weights * scale,
+        )
+
+    def _upset(self, solution: Solution) -> bool:
+        """In nu regression a coefficient is the difference of two halves, whose rounding can upset
+        the coefficients' sum by enough to show in the decision values."""
+        return (
+            solution.weights is None and abs(solution.coef.sum()) * self._spread > self.problem.tol
         )
 
 
@@ -164,26 +188,3 @@ def require_feasible_nu(nu: float, totals: Array, classes: Any) -> None:
             f"weights {totals[light]:g} and {totals[heavy]:g}, so nu can be at most {most:.6g}, "
             f"not {nu:g}. Lower nu, or use class_weight='balanced'."
         )
-
-
-_CAPS = (Outcome.OUT_OF_STEPS, Outcome.OUT_OF_ROUNDS)
-_NO_MARGIN = (
-    "The margin vanishes at this nu: the classes overlap too much, so the decision values mean "
-    "little. Raise nu."
-)
-
-
-def _reason(outcome: Outcome, settings: Settings) -> str:
-    if outcome == Outcome.SOLVED:
-        return ""
-    if outcome in _CAPS:
-        cap = "max_iter" if outcome == Outcome.OUT_OF_STEPS else "max_rounds"
-        return (
-            f"Solver terminated early ({cap}={getattr(settings, cap)}), before it reached "
-            f"tol={settings.tol:g}. Raise {cap}, or standardize the features."
-        )
-    knob = "raise nu" if settings.nu is not None and settings.task == "classify" else "lower C"
-    return (
-        f"float64 cannot resolve this problem to tol={settings.tol:g}: it is so ill-conditioned "
-        f"that rounding has halted the solver. Standardize the features, {knob}, or raise tol."
-    )

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -31,8 +32,11 @@ class Geometry:
             and self.n_features > len(matrix.data) + 999
         ):
             self.used = np.unique(matrix.indices)
-        self.matrix = self._narrowed(matrix)
-        self.columns = survey_columns(self.matrix, order)
+        self.matrix = self.narrowed(matrix)
+
+    @cached_property
+    def columns(self) -> tuple[Array, float]:
+        return survey_columns(self.matrix, self.order)
 
     def fit(self, settings: Settings, weights: Array, team: Team) -> tuple[Kernel, Scaling | None]:
         """The kernel with gamma as a number, and the standardisation, from the weighted rows."""
@@ -57,7 +61,7 @@ class Geometry:
         return rows
 
     def queries(self, frame: Frame, matrix: Matrix, team: Team) -> Rows:
-        return frame.rows(self._narrowed(matrix), np.arange(len(matrix)), team)
+        return frame.rows(self.narrowed(matrix), np.arange(len(matrix)), team)
 
     def widened(self, values: Array) -> Array:
         """Values for the columns in use, with zeros put in for the rest."""
@@ -67,7 +71,7 @@ class Geometry:
         wide[:, self.used] = values[:, :-1]
         return wide
 
-    def _narrowed(self, matrix: Matrix) -> Matrix:
+    def narrowed(self, matrix: Matrix) -> Matrix:
         """Only the columns in use, and one more that holds each row's length in the rest."""
         if self.used is None:
             return matrix
@@ -75,7 +79,7 @@ class Geometry:
             matrix = Csr.from_dense(matrix)
         n_rows, last = len(matrix), len(self.used)
         columns = np.searchsorted(self.used, matrix.indices).astype(np.int32)
-        known = np.append(self.used, -1)[columns] == matrix.indices
+        known = np.append(self.used, np.int32(-1))[columns] == matrix.indices
         rows, data = matrix.entry_rows(), matrix.data.astype(np.float64)
         rest = np.sqrt(np.bincount(rows[~known], data[~known] ** 2, n_rows))
         ends = np.cumsum(np.bincount(rows[known], minlength=n_rows))

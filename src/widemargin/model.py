@@ -13,6 +13,7 @@ import numpy as np
 
 from .engine.ballots import one_against_rest
 from .engine.csr import Array, Csr, Matrix
+from .hyperplanes import Hyperplanes
 from .inputs import to_public
 from .kernels import Kernel, Scaling
 from .prediction import Predictor
@@ -46,6 +47,8 @@ class Model:
     """Shape (classes - 1, support vectors), or (1, support vectors) without classes."""
     intercept: Array
     """One value for each decision value."""
+    hyperplanes: Hyperplanes | None = None
+    """A linear model's weights, from which it predicts. Without them it uses `dual_coef`."""
     classes: Array | None = None
     n_support: Array | None = None
     """The number of support vectors in each class."""
@@ -64,7 +67,9 @@ class Model:
     def __post_init__(self) -> None:
         for name in ("params", "origin"):
             object.__setattr__(self, name, MappingProxyType(dict(getattr(self, name))))
-        for holder in (self, self.vectors, self.scaling, self.calibration):
+        planes = self.hyperplanes
+        linear = () if planes is None else (planes, planes.weights, planes.centre)
+        for holder in (self, self.vectors, self.scaling, self.calibration, *linear):
             members = getattr(holder, "__dict__", {})
             for name, value in members.items():
                 if isinstance(value, np.ndarray):
@@ -82,7 +87,10 @@ class Model:
         """A linear model's weights, in the input's units: values are X @ coef.T + a constant."""
         if self.kernel.name != "linear":
             raise AttributeError("Only a model with the linear kernel has coef.")
-        return self._predictor.weights()
+        if self.hyperplanes is None:
+            return self._predictor.weights()
+        weights = self.hyperplanes.weights
+        return weights.toarray() if isinstance(weights, Csr) else weights.copy()
 
     def predict(self, X: Any, *, threads: int | None = None) -> Array:
         """Labels, regression outputs, or +1 for an inlier and -1 for an outlier."""

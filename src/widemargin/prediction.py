@@ -14,17 +14,20 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from . import hyperplanes
 from .engine import ballots
-from .engine.csr import Array, Csr, Matrix
+from .engine.csr import Array, Csr, Matrix, dense
 from .engine.evaluator import Evaluator
 from .engine.expansion import Coefficients, Expansion, merge_equal_rows
 from .engine.folded import Hyperplanes, Polynomial, fold, polynomial_cost
+from .engine.frame import Frame
 from .engine.jobs import Job
 from .engine.placement import Placement
 from .engine.row_sums import GivenSums
 from .engine.rows import Rows
 from .engine.team import Team
 from .geometry import Geometry, call_kernel
+from .hyperplanes import too_many_weights
 from .inputs import check_queries
 from .resources import resolve_threads
 from .voting import pair_table, predicted_labels
@@ -34,8 +37,8 @@ if TYPE_CHECKING:
     from .model import Model
 
 _BATCH_VALUES = 2**22
-_MANY_WEIGHTS = 2**22
 _LARGE_MEAN = 100  # In deviations.
+_LARGE_OFFSET = 1000  # times a decision value's size: leaving it in a sum costs three digits
 _OVERFLOW = "X has values so large that the kernel is not finite in float64. Rescale the features."
 
 
@@ -55,7 +58,10 @@ class Predictor:
             self.coefficients = Coefficients(model.dual_coef, segments, pair_table(self.n_classes))
         self.expansion: Expansion | None = None
         row_values = len(self.intercept)
-        if self.kernel.name == "callable":
+        self.hyperplanes = model.hyperplanes
+        if self.hyperplanes is not None:
+            self._place_weights(self.hyperplanes, model.task)
+        elif self.kernel.name == "callable":
             row_values += len(self.support)
         elif self.kernel.name != "precomputed":
             self._place_vectors()
@@ -70,6 +76,23 @@ class Predictor:
         reads_raw = self.encoding is None and self.kernel.name != "callable"
         self._most_raw = [min(few, self._batch_rows) if reads_raw else -1 for few in self._few_rows]
 
+    def _place_weights(self, planes: hyperplanes.Hyperplanes, task: str) -> None:
+        """Queries are taken from the centre, and each row of weights is then one support vector."""
+        order, self.intercept = np.arange(len(planes.weights)), planes.at_centre
+        self.geometry = Geometry(planes.weights, order, False)
+        centre = dense(self.geometry.narrowed(planes.centre))[0]
+        length = float(len(centre))
+        if isinstance(self.vectors, Csr):
+            length = len(self.vectors.data) / max(len(self.vectors), 1)
+        origin = Frame((np.zeros(len(centre)), length), "linear", floating=True)
+        self.rows = self.geometry.rows(origin, Team())
+        self.frame = Frame((centre, length), "linear", floating=True)
+        self._query_length = length if origin.sparse else len(centre)
+        self._value_sizes = np.ones(len(order)) if task == "classify" else np.abs(planes.at_centre)
+        if too_many_weights(len(order), self.rows):
+            ones = Coefficients(np.ones((1, len(order))), np.arange(len(order) + 1), order[:, None])
+            self.expansion = Expansion(self.rows, ones)
+
     def _place_vectors(self) -> None:
         order, linear = np.arange(len(self.support)), self.kernel.name == "linear"
         if not linear:
@@ -79,7 +102,7 @@ class Predictor:
         self.rows = rows = self.geometry.rows(self.frame, Team())
         expansion, n_values = Expansion(rows, self.coefficients), len(self.intercept)
         if linear:
-            folds = n_values * rows.n_features < _MANY_WEIGHTS + rows.n_rows * rows.mean_length
+            folds = not too_many_weights(n_values, rows)
         else:
             cheaper = polynomial_cost(rows, n_values) < expansion.batch_cost(False)
             folds = cheaper and self.kernel.name == "poly"
@@ -94,7 +117,7 @@ class Predictor:
         if self.kernel.name == "precomputed":
             return GivenSums(shape, self.support.astype(np.intp), self.coefficients.whole())
         if self.expansion is None and self.kernel.name == "linear":
-            return self._hyperplanes(shape)
+            return self._folded_weights(shape) if self.hyperplanes is None else self._weights(shape)
         placement = partial(Placement, self.frame, self.geometry.used)
         if self.expansion is None:
             return Polynomial(shape, placement(False), self.rows, self.coefficients)
@@ -188,7 +211,17 @@ class Predictor:
             winners[doubtful] = self._exact(queries[doubtful], team, True)
         return winners
 
-    def _hyperplanes(self, shape: Shape) -> Evaluator:
+    def _weights(self, shape: Shape) -> Evaluator:
+        """From the model's own weights. Rows are centred only if that saves digits."""
+        weights, frame = dense(self.geometry.matrix), self.frame
+        offsets = weights * frame.centre
+        plain = bool((np.abs(offsets).sum(axis=1) <= _LARGE_OFFSET * self._value_sizes).all())
+        constants = -offsets.sum(axis=1) if plain else np.zeros(len(weights))
+        placement = Placement(frame, self.geometry.used, frame.sparse, plain)
+        return Hyperplanes(shape, placement, weights, constants, self._query_length)
+
+    def _folded_weights(self, shape: Shape) -> Evaluator:
+        """From the support vectors of a linear model that has no weights of its own."""
         frame, weights = self.frame, self._folded()
         mean = np.zeros(1) if self.scaling is None else self.scaling.mean
         # Centring saves digits only where standardising takes away a large mean. Otherwise the

@@ -25,12 +25,23 @@ class Report:
     """The kernel values computed."""
     reason: str = ""
     """Why the fit stopped short, and what to do about it. Empty if it converged."""
+    duality_gap: float | None = None
+    """An upper bound on the relative duality gap, where that was the test of convergence."""
+
+    @property
+    def criterion(self) -> str:
+        """The test of convergence: "violation", or "duality gap" where a linear fit's KKT
+        conditions are beyond float64."""
+        return "violation" if self.duality_gap is None else "duality gap"
 
     def __str__(self) -> str:
         state = "converged" if self.converged else "stopped short"
+        proof = f"KKT violation {self.violation:.2g}"
+        if self.duality_gap is not None:
+            proof = f"relative duality gap {self.duality_gap:.2g}"
         summary = (
             f"{state} in {self.seconds:.3g} s: objective {self.objective:.8g}, "
-            f"KKT violation {self.violation:.2g}, {sum(self.steps):,} steps"
+            f"{proof}, {sum(self.steps):,} steps"
         )
         return f"{summary}\n{self.reason}" if self.reason else summary
 

@@ -35,8 +35,10 @@ class Census:
         counts = np.concatenate([summary.counts for summary in found.values()])
         check_weights(counts, len(counts))
         moments = [summary.moments for summary in found.values() if summary.moments]
-        self.target_scale = TargetMoments.pooled(moments).scale if moments else 1.0
+        target = TargetMoments.pooled(moments) if moments else None
+        self.target_scale = 1.0 if target is None else target.scale
         """As in `TrainingSet`."""
+        self.target_mean = 0.0 if target is None else target.mean
         self.classes: Array | None = None
         self.class_weights, codes = np.ones(1), np.zeros(len(totals), np.intp)
         if settings.task == "classify":

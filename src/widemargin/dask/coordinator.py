@@ -6,6 +6,7 @@ rows that moved go back.
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from operator import methodcaller as call
@@ -13,7 +14,7 @@ from typing import Any
 
 import numpy as np
 
-from ..engine.csr import Array
+from ..engine.csr import Array, Matrix
 from ..engine.descent import (
     SAMPLE_STEP,
     SHRINK_BELOW,
@@ -28,7 +29,6 @@ from ..engine.team import Team
 from ..geometry import Geometry
 from .crew import Call, Crew
 from .ledger import Batch, Ledger
-from .partitions import stack
 from .shard import Brief, Offer, Survey
 
 LEAST_OFFER, MOST_OFFER = 4096, 32768
@@ -58,6 +58,11 @@ class Coordinator(Descent[Sequence[Call]]):
         self.steps = self.rounds = self.kernel_values = 0
         self._size = LEAST_OFFER
         self._pending: list[Call] = []
+        self._best: tuple[float, Ledger] | None = None  # and its primal objective
+
+    def rows(self, entries: Array) -> tuple[Array, Matrix]:
+        """Some rows of the solution: their places in X, and their features."""
+        return self.ledger.numbers[entries], self.ledger.vectors(entries)
 
     def solve(self) -> Solution:
         """Its `coef` and `beta` are those of the ledger's rows. After a loss, call this again."""
@@ -75,6 +80,8 @@ class Coordinator(Descent[Sequence[Call]]):
             steps=self.steps,
             rounds=self.rounds,
             kernel_values=self.kernel_values + self._remote_values,
+            primal=self._objective + self._duality_gap,
+            duality_gap=self._duality_gap,
         )
 
     def _open(self) -> None:
@@ -84,9 +91,8 @@ class Coordinator(Descent[Sequence[Call]]):
         self._shrunk: list[
             tuple[Any, int]
         ] = []  # the ledger's mark and the steps at each `_narrow`
-        _, beta, lo, hi = self.problem.variables
-        if beta.any() and not len(self.ledger):
-            shares = (beta / (lo + hi))[np.argsort(self.problem.groups)]
+        shares = starting_shares(self.problem)
+        if shares and not len(self.ledger):
             for batch in self._ask(call("start", shares)):
                 self.ledger.record(batch)
         self._send("apply", self.ledger.batches(self._size), self.precise)
@@ -140,16 +146,13 @@ class Coordinator(Descent[Sequence[Call]]):
 
     def _optimise(self, offers: list[Offer], target: float) -> tuple[bool, bool]:
         """One round. The variables of its problem are the moves, so its p is the gradient."""
-        vectors = stack([offer.vectors for offer in offers])
-        gradient, beta, lo, hi = np.hstack([offer.variables for offer in offers])
+        offer = Offer.joined(offers)
+        vectors, (gradient, beta, lo, hi) = offer.vectors, offer.variables
         rows, whole, budget = np.arange(len(vectors)), self.problem, self.budget
         gradient -= self._levels[0] if whole.regularized else 0
         variables = np.array([gradient, np.zeros(len(beta)), lo - beta, hi - beta])
-        groups = np.concatenate([offer.groups for offer in offers])
-        problem = Problem(rows, variables, groups, target, whole.n_groups, whole.regularized)
+        problem = Problem(rows, variables, offer.groups, target, whole.n_groups, whole.regularized)
         gram = self.brief.space.gram(Geometry(vectors, rows, True), self.team)
-        if min(budget.max_steps, budget.max_rounds) == Budget.max_steps:
-            gram.approach(problem, budget.n_bytes, self.team)
         steps, rounds = budget.max_steps - self.steps, budget.max_rounds - self.rounds
         left = replace(budget, max_steps=steps, max_rounds=rounds)
         solution = Solver(problem, gram, left, self.team).solve()
@@ -161,7 +164,7 @@ class Coordinator(Descent[Sequence[Call]]):
         )
         after, beta = after.reshape(len(rows), -1), beta.reshape(len(rows), -1)
         moved = np.flatnonzero((after != beta).any(axis=1))
-        numbers = np.concatenate([offer.numbers for offer in offers])[moved]
+        numbers = offer.numbers[moved]
         batch = Batch(numbers, vectors[moved], after[moved], (after - beta)[moved].sum(axis=1))
         self.ledger.record(batch)
         self._send("apply", [batch], self.precise)
@@ -203,7 +206,9 @@ class Coordinator(Descent[Sequence[Call]]):
         )
 
     def _certify(self) -> tuple[Extremes, float]:
-        extremes, objectives, values = map(np.array, zip(*self._ask(call("certify")), strict=True))
+        answers = self._ask(call("certify", self._levels))
+        extremes, objectives, gaps, values = map(np.array, zip(*answers, strict=True))
+        self._duality_gap = float(gaps.sum())
         top, bottom = extremes[..., 0].max(axis=0), extremes[..., 1].min(axis=0)
         level = float(self._levels[0])
         self._objective, self._remote_values = float(objectives.sum()), int(values.sum())
@@ -218,6 +223,17 @@ class Coordinator(Descent[Sequence[Call]]):
             self._pending.append(call("forget_support"))
             self._send("catch_up", self.ledger.batches(self._size), True)
 
+    def _remember(self) -> None:
+        primal = self._objective + self._duality_gap
+        if self.precise and primal < (math.inf if self._best is None else self._best[0]):
+            self._best = primal, self.ledger.copy()
+
+    def _return_to_best(self) -> None:
+        if self._best is not None and self._best[0] < self._objective + self._duality_gap:
+            self.ledger = self._best[1].copy()
+            self._open()
+            self._survey()
+
     def _work(self) -> tuple[int, int]:
         return self.steps, self.rounds
 
@@ -231,6 +247,12 @@ class Coordinator(Descent[Sequence[Call]]):
     def _ask(self, *calls: Call) -> list[Any]:
         pending, self._pending = self._pending, []
         return self.crew.ask(*pending, *calls)
+
+
+def starting_shares(outline: Problem) -> list[float]:
+    """The share of its bounds that each group's sum takes up. Empty if all the sums are zero."""
+    _, beta, lo, hi = outline.variables
+    return list((beta / (lo + hi))[np.argsort(outline.groups)]) if beta.any() else []
 
 
 def quotas(counts: Array, size: int) -> Array:

@@ -6,20 +6,23 @@ from operator import methodcaller as call
 
 import numpy as np
 
-from ..engine.csr import Array, Matrix
+from ..engine.csr import Array, Csr, Matrix, stack
+from ..engine.linear import LinearGram
 from ..engine.solver import Budget
 from ..engine.team import Team
 from ..formulations import Machine
 from ..geometry import Geometry, fit_kernel
+from ..hyperplanes import Hyperplanes
 from ..progress import Meter
 from ..resources import resolve_memory
 from ..settings import Settings
+from ..shortfalls import largest_feature
 from ..space import Space
 from ..training_set import TrainingSet
 from ..voting import class_pairs
 from .coordinator import Coordinator
 from .crew import Crew
-from .partitions import stack
+from .linear import Chunking
 from .shard import Brief
 
 _SAMPLE_ROWS = 500
@@ -75,6 +78,13 @@ class ClusterFitter:
         )
         return machines, numbers[sorter]
 
+    def linear_model(self, machines: list[Machine]) -> tuple[Hyperplanes | None, Array]:
+        """As `Space.linear_model`."""
+        matrix = self.data.matrix
+        gram = self.space.gram(Geometry(matrix, self.data.order, True), Team())
+        assert isinstance(gram, LinearGram)
+        return self.space.linear_model(gram, machines, isinstance(matrix, Csr))
+
     def _moments(self) -> tuple[Array, Array]:
         weights, means, variances = map(np.array, zip(*self.crew.ask(call("moments")), strict=True))
         with np.errstate(all="ignore"):
@@ -93,19 +103,23 @@ class ClusterFitter:
             self.settings, self.space, signs, census.class_weights, self.spread, mean_weight
         )
         form = brief.formulate(np.array(list(signs.values())), totals)
-        coordinator = Coordinator(
-            self.crew, brief, form.problem, self.budget, self.team, meter.gauge(index)
-        )
-        solution = self.crew.persevere(coordinator.solve)
+        method = Chunking if self.kernel.name == "linear" else Coordinator
+        solver = method(self.crew, brief, form.problem, self.budget, self.team, meter.gauge(index))
+        solution = self.crew.persevere(solver.solve)
 
-        form.problem.rows = np.arange(len(coordinator.ledger))
-        machine = form.machine(solution)
-        vectors = coordinator.ledger.vectors(machine.rows)
-        machine.rows = coordinator.ledger.numbers[machine.rows]
-        if self.kernel.name == "linear" and len(vectors):
-            order = np.arange(len(vectors))
-            gram = self.space.gram(Geometry(vectors, order, True), self.team)
-            machine.intercept -= self.space.shift(gram, order, machine.coef)
+        def suspect() -> str:
+            _, vectors = solver.rows(solution.coef.nonzero()[0])
+            return largest_feature(vectors, np.arange(len(vectors)), self.settings)
+
+        def constant_objective() -> float:
+            if self.settings.task != "regress":
+                return form.problem.constant_objective()  # A class counts as one row does.
+            asking = call("open", brief), call("loss_of_constant", census.target_mean)
+            return float(sum(self.crew.persevere(lambda: self.crew.ask(*asking))))
+
+        form.problem.rows = np.arange(len(solution.coef))
+        machine = form.machine(solution, suspect, constant_objective)
+        machine.rows, vectors = solver.rows(machine.rows)
         owners = np.where(machine.coef * sign > 0, second, first)
         for code in signs:
             new = np.flatnonzero((owners == code) & ~np.isin(machine.rows, self._numbers[code]))

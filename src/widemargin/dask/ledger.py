@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
-from ..engine.csr import Array, Matrix
-from .partitions import stack
+from ..engine.csr import Array, Matrix, stack
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,6 +37,11 @@ class Ledger:
 
     def __len__(self) -> int:
         return len(self.numbers)
+
+    def copy(self) -> Ledger:
+        twin = copy.copy(self)
+        twin.beta, twin._blocks = self.beta.copy(), list(self._blocks)
+        return twin
 
     def record(self, batch: Batch) -> None:
         order = np.argsort(batch.numbers)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from hashlib import sha256
@@ -145,19 +145,3 @@ def _checked(task: str, matrix: Matrix, y: Any, sample_weight: Any) -> Piece:
 
 def summarise(piece: Piece | None) -> Summary | None:
     return None if piece is None else piece.summary
-
-
-def stack(matrices: Sequence[Matrix]) -> Matrix:
-    """One above another: sparse if any is."""
-    if len(matrices) == 1:
-        return matrices[0]
-    if not any(isinstance(matrix, Csr) for matrix in matrices):
-        return np.concatenate(matrices)  # type: ignore[arg-type]
-    parts = [part if isinstance(part, Csr) else Csr.from_dense(part) for part in matrices]
-    lengths = np.concatenate([[0], *(np.diff(part.indptr) for part in parts)])
-    return Csr(
-        np.concatenate([part.data for part in parts]),
-        np.concatenate([part.indices for part in parts]),
-        np.cumsum(lengths, dtype=np.int64),
-        (len(lengths) - 1, parts[0].shape[1]),
-    )

@@ -13,16 +13,18 @@ from typing import Any
 import numpy as np
 
 from ..engine.active_set import ActiveSet
-from ..engine.csr import Array, Csr, Matrix
+from ..engine.csr import Array, Csr, Matrix, stack
+from ..engine.descent import LIKELY_ERROR, fits_float32
 from ..engine.jobs import Stop
-from ..engine.problem import fill
+from ..engine.linear import LinearGram
+from ..engine.problem import constant_loss, fill
 from ..engine.team import Team
 from ..formulations import Formulation
 from ..geometry import Geometry
 from ..settings import Settings
 from ..space import Space
 from .ledger import Batch
-from .partitions import Piece, stack
+from .partitions import Piece
 
 _TARGETS_AT_ONCE = 2**15
 _CHECK_EVERY = 16
@@ -66,8 +68,17 @@ class Offer:
     numbers: Array
     vectors: Matrix
     variables: Array
-    """Four lines: gradient, beta, lo and hi."""
+    """Four lines: the gradient, or p for rows that are handed over; beta; lo; and hi."""
     groups: Array
+
+    @classmethod
+    def joined(cls, offers: Sequence[Offer]) -> Offer:
+        return cls(
+            np.concatenate([offer.numbers for offer in offers]),
+            stack([offer.vectors for offer in offers]),
+            np.hstack([offer.variables for offer in offers]),
+            np.concatenate([offer.groups for offer in offers]),
+        )
 
 
 class Shard:
@@ -136,6 +147,41 @@ class Shard:
         used = np.flatnonzero(lines.any(axis=1))
         vectors = self.matrix[self._rows[used]]
         return Batch(self._numbers[used], vectors, lines[used], lines[used].sum(axis=1))
+
+    def hand_over_start(self, shares: Sequence[float], quota: int) -> Offer:
+        """The rows of `start` with their variables, and up to `quota` more, chosen by chance."""
+        start, count = self.start(shares), len(self._rows)
+        places = np.searchsorted(self._numbers, start.numbers)
+        self._variables[1, self._variables_of(places)] = start.beta.ravel()
+        sample = self._random.choice(count, min(quota, count), replace=False)
+        return self._hand_over(np.union1d(places, sample))
+
+    def hand_over_violators(
+        self, held: Array, weights: Array, levels: Array, error: float, quota: int
+    ) -> tuple[Offer, float]:
+        """Up to `quota` rows, not among those `held`, whose variables a linear kernel's `weights`
+        would move off zero if their scores were off by `error`. Also the largest violation."""
+        places = np.flatnonzero(~np.isin(self._numbers, held))
+        scores = np.empty(len(places))
+        for start in range(0, len(places), _TARGETS_AT_ONCE):
+            part = slice(start, start + _TARGETS_AT_ONCE)
+            matrix = self.matrix[self._rows[places[part]]]
+            gram = self._space.gram(Geometry(matrix, np.arange(len(matrix)), True), self._team)
+            assert isinstance(gram, LinearGram)
+            scores[part] = gram.scores(weights, self._team)
+        chosen = self._variables_of(places)
+        p, _, lo, hi = self._variables[:, chosen]
+        gradient = p - scores.repeat(self._sides) - levels[self._groups[chosen]]
+        pull = np.maximum(np.where(hi > 0, gradient, -np.inf), np.where(lo < 0, -gradient, -np.inf))
+        violators = places[~(pull.reshape(-1, self._sides).max(axis=1, initial=-np.inf) <= -error)]
+        sample = self._random.choice(violators, min(quota, len(violators)), replace=False)
+        return self._hand_over(np.sort(sample)), float(pull.max(initial=0))
+
+    def _hand_over(self, places: Array) -> Offer:
+        chosen, vectors = self._variables_of(places), self.matrix[self._rows[places]]
+        return Offer(
+            self._numbers[places], vectors, self._variables[:, chosen], self._groups[chosen]
+        )
 
     def apply(self, batch: Batch, precise: bool) -> None:
         """Set those of the batch's variables that are here, and update every active gradient."""
@@ -236,10 +282,16 @@ class Shard:
         """Clear the scores of the support vectors that were not in doubt."""
         self._forget(self._unchecked)
 
-    def certify(self) -> tuple[Array, float, int]:
-        """The surveyed rows' certain extremes and objective, and the kernel values computed."""
+    def certify(self, levels: Array) -> tuple[Array, float, float, int]:
+        """The surveyed rows' certain extremes, their parts of the objective and of the duality gap
+        at these multipliers, and the kernel values computed."""
         active = self._active
-        return np.array(active.certain_extremes()), active.objective(), self._kernel_values
+        gap = active.duality_gap(levels.tolist(), LIKELY_ERROR)
+        return np.array(active.certain_extremes()), active.objective(), gap, self._kernel_values
+
+    def loss_of_constant(self, value: float) -> float:
+        """These rows' part of the primal objective, if every decision value were `value`."""
+        return constant_loss(self._variables, value)
 
     def _forget(self, places: Array) -> None:
         self._behind, self._sums[:, places] = places, 0
@@ -252,7 +304,7 @@ class Shard:
         if not (len(moved) and len(places)):
             return
         vectors, change = batch.vectors[moved], batch.change[moved]
-        precise = precise or np.abs(change).max() > 1e9
+        precise = precise or not fits_float32(change)
         for part in np.array_split(places, math.ceil(len(places) / _TARGETS_AT_ONCE)):
             matrix = self._above_own(vectors, self._rows[part])
             order = np.arange(len(matrix))

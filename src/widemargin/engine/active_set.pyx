@@ -106,6 +106,27 @@ cdef class ActiveSet:
             total += self.beta[v] * (self.p[v] - self.score[v >> self.shift] / 2)
         return total
 
+    def duality_gap(self, levels, double trust):
+        """The primal objective of the model with these multipliers, less the dual objective.
+
+        Each variable adds its gradient, taken from its multiplier, times the room that it has left
+        to follow that gradient. Each score may be off by `trust` times its error bound.
+        """
+        cdef double[2] level = [levels[0], levels[self.n_groups - 1]]
+        cdef double gradient, error, up, down, total = 0
+        cdef Py_ssize_t v
+        for v in range(self.n_variables):
+            gradient = self.p[v] - self.score[v >> self.shift] - level[self.group[v]]
+            error, up, down = trust * self.error[v >> self.shift], 0, 0
+            if not isfinite(gradient + error):
+                return INFINITY
+            if gradient + error > 0:
+                up = (self.hi[v] - self.beta[v]) * (gradient + error)
+            if gradient - error < 0:
+                down = (self.lo[v] - self.beta[v]) * (gradient - error)
+            total += max(up, down)
+        return total
+
     def slacks(self):
         """How far each row is from violating its group's multiplier: 0 or less if it does."""
         result = np.empty(self.n_rows)

@@ -29,6 +29,10 @@ class CachedGram(Gram):
         self.columns = np.empty(source.rows.n_rows, np.intp)
         self.columns[rows] = np.arange(len(rows))
 
+    @property
+    def uncached(self) -> Gram:
+        return self.source
+
     def block(self, rows: Array, out: Array, team: Team) -> int:
         columns = self.columns[rows]
         slots = self.slots[columns]

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -61,3 +62,30 @@ class Csr:
 
 
 Matrix: TypeAlias = Array | Csr
+
+
+def dense(matrix: Matrix) -> Array:
+    return matrix.toarray() if isinstance(matrix, Csr) else matrix
+
+
+def pad_columns(matrix: Matrix, width: int) -> Matrix:
+    """The matrix with columns of zeros added, up to `width`."""
+    if isinstance(matrix, Csr):
+        return replace(matrix, shape=(len(matrix), width))
+    return np.pad(matrix, ((0, 0), (0, width - matrix.shape[1])))
+
+
+def stack(matrices: Sequence[Matrix]) -> Matrix:
+    """One above another: sparse if any is."""
+    if len(matrices) == 1:
+        return matrices[0]
+    if not any(isinstance(matrix, Csr) for matrix in matrices):
+        return np.concatenate(matrices)  # type: ignore[arg-type]
+    parts = [part if isinstance(part, Csr) else Csr.from_dense(part) for part in matrices]
+    lengths = np.concatenate([[0], *(np.diff(part.indptr) for part in parts)])
+    return Csr(
+        np.concatenate([part.data for part in parts]),
+        np.concatenate([part.indices for part in parts]),
+        np.cumsum(lengths, dtype=np.int64),
+        (len(lengths) - 1, parts[0].shape[1]),
+    )

@@ -11,6 +11,9 @@ import math
 from abc import ABC, abstractmethod
 from typing import Generic, NamedTuple, TypeVar
 
+import numpy as np
+
+from .csr import Array
 from .problem import Extremes, Outcome, Problem
 from .rounds import Budget
 
@@ -21,6 +24,9 @@ _SMALL_ERROR = 0.02  # of the tolerance: a score with less is not recomputed
 _BOUND_OVER_ERROR = 256  # real float32 errors are further than this below their bound
 _IDLE_ROUNDS = 8  # that may fall short of their target without narrowing the gap
 _IDLE_PASS = 1 / 8  # of such a round, for each pass over the variables that does not narrow it
+
+LIKELY_ERROR = 0.1
+"""The share of its bound that a float64 score is taken to be off by, in judging a model."""
 
 Part = TypeVar("Part")
 """A subclass's way to name some of the active rows."""
@@ -57,12 +63,14 @@ class Descent(ABC, Generic[Part]):
                 extremes, violation = self._certain()
             if outcome := Outcome.SOLVED if violation <= standing.tolerance else self._spent():
                 return outcome, extremes, violation
+            self._remember()
             if not violation < best / 2:
                 futile += self.precise * (4 if standing.blur > tolerance else 1)
                 self.precise = True
                 aim /= 2
             if futile > 3 or not math.isfinite(violation):
-                return Outcome.OUT_OF_PRECISION, extremes, violation
+                self._return_to_best()
+                return Outcome.OUT_OF_PRECISION, *self._certain()
             best = min(best, violation)
 
     def _descend(self, target: float, aim: float) -> tuple[bool, Standing]:
@@ -104,10 +112,7 @@ class Descent(ABC, Generic[Part]):
     def _certain(self) -> tuple[Extremes, float]:
         """The extreme gradients and the violation, at the worst that the errors allow."""
         extremes, level = self._certify()
-        if self.problem.regularized:
-            top, bottom = extremes[0]
-            return extremes, max(top - level, level - bottom, 0.0)
-        return extremes, max(0.0, *(top - bottom for top, bottom in extremes))
+        return extremes, self.problem.violation(extremes, level)
 
     def _spent(self) -> Outcome | None:
         steps, rounds = self._work()
@@ -153,8 +158,21 @@ class Descent(ABC, Generic[Part]):
         support vectors too if their errors would show in the objective."""
 
     @abstractmethod
+    def _remember(self) -> None:
+        """Keep the present variables, if their model has the lowest primal objective so far."""
+
+    @abstractmethod
+    def _return_to_best(self) -> None:
+        """Go back to the variables that were kept, and survey them."""
+
+    @abstractmethod
     def _work(self) -> tuple[int, int]:
         """The steps and the rounds so far."""
+
+
+def fits_float32(values: Array) -> bool:
+    """Whether coefficients and gradients of this size stay well within float32's range."""
+    return bool(1e-20 < np.abs(values).max() <= 1e9)
 
 
 def live_per_violator(boundedness: float) -> float:

@@ -1,7 +1,7 @@
 # Arithmetic on one row's entries, which a batch and a single row must do alike, to the bit.
 # `features` is NULL for a dense row.
 
-from libc.stdint cimport int32_t
+from libc.stdint cimport INT32_MAX, int32_t
 
 from .simd cimport leaves
 
@@ -19,18 +19,19 @@ cdef inline double dot_entries(const double* values, const int32_t* features, Py
 
 cdef inline double squared_distance(
     const double* a, const int32_t* a_features, Py_ssize_t n_a,
-    const double* b, const int32_t* b_features, Py_ssize_t n_b,
+    const double* b, const int32_t* b_features, Py_ssize_t n_b, const double* scale,
 ) noexcept nogil:
-    cdef Py_ssize_t i = 0, j = 0
+    """Of two raw rows, in any layouts. Subtracting before scaling keeps every digit."""
+    cdef Py_ssize_t i = 0, j = 0, in_a, in_b, feature
     cdef double total = 0, difference
     while i < n_a or j < n_b:
-        if a_features == NULL or (i < n_a and j < n_b and a_features[i] == b_features[j]):
-            difference, i, j = a[i] - b[j], i + 1, j + 1
-        elif j == n_b or (i < n_a and a_features[i] < b_features[j]):
-            difference, i = a[i], i + 1
-        else:
-            difference, j = b[j], j + 1
+        in_a = INT32_MAX if i == n_a else i if a_features == NULL else a_features[i]
+        in_b = INT32_MAX if j == n_b else j if b_features == NULL else b_features[j]
+        feature = min(in_a, in_b)
+        difference = (a[i] if in_a == feature else 0) - (b[j] if in_b == feature else 0)
+        difference *= scale[feature]
         total += difference * difference
+        i, j = i + (in_a == feature), j + (in_b == feature)
     return total
 
 

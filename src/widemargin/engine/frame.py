@@ -89,12 +89,14 @@ class Frame:
 
     def rows(self, matrix: Matrix, order: Array, team: Team) -> Rows:
         """The rows `order`. A dense matrix that stays dense is not copied."""
-        if self.sparse:
-            matrix = compress(Table(matrix), order, self.centre, self.scale, team)
-        elif isinstance(matrix, Csr):
+        if isinstance(matrix, Csr) and not self.sparse:
             matrix = matrix.toarray()
+        table = raw = Table(matrix)
+        if self.sparse:
+            table = Table(compress(raw, order, self.centre, self.scale, team))
         return Rows(
-            Table(matrix),
+            table,
+            raw,
             order,
             self.centre,
             self.scale,

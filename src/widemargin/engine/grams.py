@@ -12,7 +12,6 @@ import numpy as np
 from .blocks import Block, LazyBlock, StoredBlock
 from .csr import Array
 from .packs import REMOTE_SIZE, Pack, Terms, value_cost
-from .problem import Problem
 from .rounding import ROUNDOFF, Rounding
 from .rows import Form, Rows
 from .stored import Adding, Gathering
@@ -44,12 +43,14 @@ class Gram(ABC):
     ) -> tuple[Array, int]:
         """coef @ K[rows][:, targets] above a bound on its error, and the values computed."""
 
+    @property
+    def uncached(self) -> Gram:
+        """The same values, for work that should leave no rows in a cache."""
+        return self
+
     def lazy_block(self, rows: Array, precise: bool, memory: Array) -> Block:
         """A block that computes only the lines that are used. It needs `cheap_lines`."""
         raise NotImplementedError
-
-    def approach(self, problem: Problem, n_bytes: float, team: Team) -> None:  # noqa: B027
-        """Move the problem's start nearer its optimum, if this kernel has a quick way to."""
 
 
 def slabs(rows: Rows, count: int) -> list[slice]:
@@ -104,6 +105,8 @@ class FeatureGram(Gram):
         rounding = self.rounding(False)
         if self.rows.form == Form.POLY:
             return rounding.typical > 1e-9 and rounding.largest < 1e15
+        if rounding.remote_share > 1 / 32:  # Float64 has far fewer values to redo one by one.
+            return False
         return 1e-3 < rounding.typical < REMOTE_SIZE[False] / 8 and rounding.largest < 1e30
 
     @cached_property

@@ -2,8 +2,10 @@ from .csr import Array
 from .linear_system import NewtonSystem
 
 class ProximalStep:
+    n_steps: int
+    predicts: bool
     def __init__(
-        self, system: NewtonSystem, variables: Array, point: Array, residual: Array
+        self, system: NewtonSystem, variables: Array, point: Array, residual: Array, noise: Array
     ) -> None: ...
     def take(
         self,
@@ -13,4 +15,5 @@ class ProximalStep:
         share: float,
         least: float,
         least_sum: float,
+        max_steps: int,
     ) -> bool: ...

@@ -23,7 +23,8 @@ from .simd cimport leaves, wm_leaves
 
 cdef enum:
     MOST_STEPS = 60
-    MOST_TRIES = 60
+    NEWTON_TRIES = 10
+    MOST_TRIES = 100
 
 
 cdef struct Term:
@@ -32,23 +33,29 @@ cdef struct Term:
 
 
 cdef class ProximalStep:
-    """Moves the variables, `point` and `residual` in place."""
+    """Moves the variables, `point` and `residual` in place, and counts its Newton steps.
+
+    A residual within `noise`, entry by entry, counts as zero. If it `predicts`, a step begins
+    with a guess from the variables that are free, which no line search checks.
+    """
 
     cdef NewtonSystem system
     cdef ExtendedRows rows
     cdef double[:, ::1] variables
+    cdef readonly Py_ssize_t n_steps
     cdef double[::1] point, residual, step, bent, slopes
+    cdef const double[::1] noise
     cdef double[:, ::1] table
     cdef Py_ssize_t[:, ::1] lists
     cdef const Py_ssize_t[::1] chosen
     cdef Term* terms
     cdef Py_ssize_t n_free
     cdef double sigma, moved
-    cdef bint started
+    cdef public bint predicts
 
-    def __init__(self, NewtonSystem system not None, variables, point, residual):
+    def __init__(self, NewtonSystem system not None, variables, point, residual, noise):
         self.system, self.rows, self.variables = system, system.rows, variables
-        self.point, self.residual = point, residual
+        self.point, self.residual, self.noise = point, residual, noise
         self.step, self.bent = np.empty((2, self.rows.size))
         self.slopes = np.zeros(self.rows.n_variables)
         self.lists = np.empty((2, self.rows.n_variables + 1), np.intp)
@@ -56,12 +63,12 @@ cdef class ProximalStep:
         self.terms = <Term*>&self.table[0, 0]
 
     def take(self, const Py_ssize_t[::1] chosen, const double[::1] gradient, double sigma,
-             double share, double least, double least_sum):
+             double share, double least, double least_sum, Py_ssize_t max_steps):
         """Solve for the sorted variables `chosen`, centred where they are, with the rest held.
 
         It is done once a Newton step promises under `share` of what the proximal step has gained,
         or once the residual is within `least` on the weights and `least_sum` on the biases.
-        Returns whether it was.
+        Returns whether it was, before `n_steps` came to `max_steps`.
         """
         self.chosen, self.sigma = chosen, sigma
         cdef Py_ssize_t i, v
@@ -74,11 +81,10 @@ cdef class ProximalStep:
                 term.lo, term.hi = self.variables[2, v], self.variables[3, v]
                 term.rate = sigma * self.system.weights[v]
                 term.trial, self.slopes[i] = term.beta + term.rate * gradient[v], 0
-            if self.started:
+            if self.predicts:
                 self.predict()
-            self.advance(self.started)
-            self.started = True
-            done = self.minimise(share, least, least_sum)
+            self.advance(self.predicts)
+            done = self.minimise(share, least, least_sum, min(max_steps - self.n_steps, MOST_STEPS))
             for i in range(chosen.shape[0]):
                 self.variables[1, chosen[i]] = self.terms[i].beta
         return done
@@ -102,17 +108,29 @@ cdef class ProximalStep:
         self.system.add_penalty(&self.step[0], -1, &self.residual[0])
         return 0
 
-    cdef int minimise(self, double share, double least, double least_sum) except -1 nogil:
+    cdef bint is_settled(self, double least, double least_sum) noexcept nogil:
+        cdef double excess, square = 0
+        cdef Py_ssize_t i
+        for i in range(self.rows.n_features):
+            excess = max(fabs(self.residual[i]) - self.noise[i], 0)
+            square += excess * excess
+        for i in range(self.rows.n_features, self.rows.size):
+            if not fabs(self.residual[i]) - self.noise[i] <= least_sum:
+                return False
+        return sqrt(square) <= least
+
+    cdef int minimise(self, double share, double least, double least_sum,
+                      Py_ssize_t most_steps) except -1 nogil:
         cdef const wm_leaves* leaf = leaves(True)
         cdef double* step = &self.step[0]
         cdef double* residual = &self.residual[0]
         cdef double* bent = &self.bent[0]
-        cdef Py_ssize_t size = self.rows.size, width = self.rows.n_features
+        cdef Py_ssize_t size = self.rows.size
         cdef double decrement, length
-        for _ in range(MOST_STEPS):
-            if (sqrt(leaf.dot(residual, residual, width)) <= least
-                    and max(fabs(residual[width]), fabs(residual[size - 1])) <= least_sum):
+        for _ in range(most_steps):
+            if self.is_settled(least, least_sum):
                 return True
+            self.n_steps += 1
             self.system.solve(&self.lists[0, 0], self.n_free, self.sigma, residual, step)
             decrement = leaf.dot(residual, step, size)
             if not 0 < decrement < INFINITY:
@@ -136,15 +154,16 @@ cdef class ProximalStep:
 
         Its rate of fall is piecewise linear, from `decrement` at 0, and the penalty takes
         `stiffness` off it for each unit of length. Newton's method finds the root, in a bracket.
+        A huge row makes the fall drop like a cliff, which only bisection can find.
         """
         cdef double short = 0, long = INFINITY, at_short = decrement, at_long = 0, length = 1
         cdef double fall, curvature, speed, trial, beta, share
         cdef Py_ssize_t* movers = &self.lists[0, 0]
         cdef Py_ssize_t* moved = &self.lists[1, 0]
         cdef const double* slopes = &self.slopes[0]
-        cdef Py_ssize_t i, k, n_moved, n_movers = self.chosen.shape[0]
+        cdef Py_ssize_t i, k, attempt, n_moved, n_movers = self.chosen.shape[0]
         cdef Term* term
-        for _ in range(MOST_TRIES):
+        for attempt in range(MOST_TRIES):
             fall, curvature, n_moved = decrement - length * stiffness, stiffness, 0
             for k in range(n_movers):
                 i = k if long == INFINITY else movers[k]
@@ -167,6 +186,11 @@ cdef class ProximalStep:
             length += fall / curvature
             if long == INFINITY:
                 length = min(8 * short, length)
+                continue
+            if attempt >= NEWTON_TRIES:
+                length = sqrt(short) * sqrt(long) if short > 0 else long * 1e-8
+                if not short < length < long:
+                    break
                 continue
             share = (length - short) / (long - short)
             if not 0.01 < share < 1:

@@ -18,6 +18,8 @@ cdef class ExtendedRows:
     cdef Stop stop
     cdef double row_cost, polled
 
+    cdef int add_squares(self, const Py_ssize_t* variables, Py_ssize_t count, const double* factors,
+                         double* vector) except -1 nogil
     cdef int project(self, const Py_ssize_t* variables, Py_ssize_t count, const double* point,
                      double* out) except -1 nogil
     cdef int accumulate(self, const Py_ssize_t* variables, Py_ssize_t count, const double* factors,

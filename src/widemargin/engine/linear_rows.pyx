@@ -4,6 +4,7 @@ A point holds the weight vector and then a bias for each group. A variable's row
 1 in the place of its group's bias, so that its score is one product with the point.
 """
 
+from libc.math cimport frexp
 from libc.stdint cimport int32_t
 from libc.string cimport memcpy, memset
 
@@ -58,6 +59,40 @@ cdef class ExtendedRows:
         self.accumulate(NULL, self.n_variables, &beta[0], NULL, &vector[0])
         return result
 
+    def combine_carefully(self, const double[::1] beta):
+        """As `combine`, but only the products are rounded, and not their running sums (Knuth's
+        two-sum). The second row is the root of the sum of each column's squared products."""
+        cdef double[:, ::1] sums = np.zeros((self.size, 3))
+        cdef const double* values
+        cdef const int32_t* features
+        cdef Py_ssize_t v, e, count
+        with nogil:
+            for v in range(self.n_variables):
+                if beta[v] == 0:
+                    continue
+                count = read(self, v, &self.buffer[0], &values, &features)
+                add_carefully(&sums[bias_of(self, v), 0], beta[v])
+                for e in range(count):
+                    add_carefully(
+                        &sums[e if features == NULL else features[e], 0], beta[v] * values[e])
+                spend(self, 4 * self.row_cost)
+        total, lost, squares = np.asarray(sums).T
+        return np.array([total + lost, np.sqrt(squares)])
+
+    cdef int add_squares(self, const Py_ssize_t* variables, Py_ssize_t count, const double* factors,
+                         double* vector) except -1 nogil:
+        """Add the squared entries of each of the variables' rows, times its entry of `factors`."""
+        cdef const double* values
+        cdef const int32_t* features
+        cdef Py_ssize_t i, e, length
+        for i in range(count):
+            length = read(self, variables[i], &self.buffer[0], &values, &features)
+            vector[bias_of(self, variables[i])] += factors[i]
+            for e in range(length):
+                vector[e if features == NULL else features[e]] += factors[i] * values[e] * values[e]
+            spend(self, self.row_cost)
+        return 0
+
     cdef int project(self, const Py_ssize_t* variables, Py_ssize_t count, const double* point,
                      double* out) except -1 nogil:
         """out[i] = the score of variables[i]. Here and below, NULL stands for 0, 1, 2..."""
@@ -98,6 +133,33 @@ cdef class ExtendedRows:
         for part in range(n_parts):
             leaves(True).axpy(1, &self.partial[part, 0], vector, self.size)
         return spend(self, cost)
+
+
+def column_sizes(Rows rows not None, const Py_ssize_t[::1] sample):
+    """Among the rows `sample`: each column's count of entries off its centre, and the sum of the
+    binary exponents of those entries."""
+    result = np.zeros((2, rows.n_features))
+    cdef double[::1] counts = result[0], exponents = result[1]
+    cdef double[::1] buffer = np.empty(rows.table.longest + 1)
+    cdef const double* values
+    cdef const int32_t* features
+    cdef Py_ssize_t i, e, feature
+    cdef int exponent
+    for i in range(sample.shape[0]):
+        for e in range(rows.read(sample[i], &buffer[0], &values, &features)):
+            feature = e if features == NULL else features[e]
+            frexp(values[e], &exponent)  # which is 0 for an entry of 0
+            counts[feature] += values[e] != 0
+            exponents[feature] += exponent
+    return result
+
+
+cdef inline void add_carefully(double* sums, double term) noexcept nogil:
+    """`sums` holds a total, what rounding has taken from it, and the sum of the squared terms."""
+    cdef double total = sums[0] + term, added = total - sums[0]
+    sums[1] += (sums[0] - (total - added)) + (term - added)
+    sums[0] = total
+    sums[2] += term * term
 
 
 cdef inline Py_ssize_t member(const Py_ssize_t* variables, Py_ssize_t i) noexcept nogil:

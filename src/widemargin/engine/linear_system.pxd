@@ -5,13 +5,13 @@ from .newton cimport Face
 cdef class NewtonSystem:
     cdef ExtendedRows rows
     cdef const double[::1] lift, weights
-    cdef bint regularized, fits, stale
+    cdef bint regularized, uneven, fits, stale
     cdef readonly bint factored, wide
     cdef double sigma, debt, ridge, row_square
     cdef Py_ssize_t n_free, n_counted, n_updates
     cdef const Py_ssize_t* free
     cdef Py_ssize_t[::1] counted
-    cdef double[::1] rates
+    cdef double[::1] rates, diagonal
     cdef double[:, ::1] vectors, moments, batch
     cdef void* memory
     cdef Face face

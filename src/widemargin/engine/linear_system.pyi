@@ -12,4 +12,5 @@ class NewtonSystem:
         regularized: bool,
         row_square: float,
         n_bytes: float,
+        uneven: bool = False,
     ) -> None: ...

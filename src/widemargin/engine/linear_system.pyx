@@ -27,17 +27,19 @@ cdef enum:
 cdef class NewtonSystem:
     """Holds at most `n_bytes` in matrices. It is `wide` if a factor is unlikely to pay.
 
-    `row_square` is a typical row's squared length.
+    `row_square` is a typical row's squared length. If the rows are `uneven`, some entries are far
+    larger than that, and conjugate gradients without a factor scale their columns down.
     """
 
     def __init__(self, ExtendedRows rows not None, lift, weights, bint regularized,
-                 double row_square, double n_bytes):
+                 double row_square, double n_bytes, bint uneven=False):
         self.rows, self.lift, self.weights, self.regularized = rows, lift, weights, regularized
         self.fits = 2.0 * face_bytes(rows.size + BATCH) <= n_bytes
         cdef double product_cost = 2 * rows.row_cost * rows.n_variables
         self.wide = not self.fits or factor_cost(rows.size) > MOST_PRODUCTS * product_cost
         self.vectors, self.rates = np.empty((3, rows.size)), np.empty(rows.n_variables)
         self.ridge, self.row_square = 1e-14, row_square
+        self.uneven, self.diagonal = uneven, np.empty(rows.size if uneven else 0)
 
     def __dealloc__(self):
         release(self.memory)
@@ -61,12 +63,16 @@ cdef class NewtonSystem:
         self.free, self.n_free, self.sigma = free, n_free, sigma
         cdef Py_ssize_t size = self.rows.size, n_changed = changes(self)
         # Updates that cancel lose precision, so the sum is redone once they outnumber its terms.
-        cdef bint afresh = self.n_updates + n_changed >= n_free
+        # Taking a huge row out would leave nothing but its rounding.
+        cdef bint afresh = self.uneven or self.n_updates + n_changed >= n_free
         cdef double price = factor_cost(size) + outer_cost(self) * (n_free if afresh else n_changed)
         cdef double cost = 2 * self.rows.row_cost * n_free + size * (5 + 0.6 * size * self.factored)
         cdef Py_ssize_t most = MOST_PRODUCTS, used
         if self.fits:
             most = <Py_ssize_t>min(max(price - self.debt, 0.0) / cost, <double>most)
+        if self.uneven:
+            # An old factor is no guide, since it may lack a huge row or hold one that has gone.
+            self.factored, most = False, MOST_PRODUCTS if self.wide else 0
         if most >= USUAL_PRODUCTS:
             self.stale = self.factored
             used = iterate(self, residual, most, step)
@@ -94,11 +100,13 @@ cdef Py_ssize_t iterate(NewtonSystem system, const double* residual, Py_ssize_t 
     cdef double norm, previous, goal, length
     for i in range(system.n_free):
         system.rates[i] = system.sigma * system.weights[system.free[i]]
+    if system.uneven and not system.factored:
+        measure_diagonal(system)
     memset(step, 0, size * sizeof(double))
     memcpy(left, residual, size * sizeof(double))
     precondition(system, left, direction)
     norm = leaf.dot(left, direction, size)
-    goal = (0.01 if system.factored else 0.1) * norm
+    goal = (1e-4 if system.uneven else 0.01 if system.factored else 0.1) * norm
     for used in range(most):
         if not norm > goal:
             return used
@@ -124,11 +132,29 @@ cdef int multiply(NewtonSystem system, const double* vector, double* out) except
     return system.rows.accumulate(system.free, system.n_free, &system.rates[0], vector, out)
 
 
+cdef int measure_diagonal(NewtonSystem system) except -1 nogil:
+    """H's diagonal over the curvature that one typical row gives, or 1 where that is more."""
+    cdef double* diagonal = &system.diagonal[0]
+    cdef double usual = 1 + system.sigma * system.row_square
+    cdef Py_ssize_t i
+    memset(diagonal, 0, system.rows.size * sizeof(double))
+    system.rows.add_squares(system.free, system.n_free, &system.rates[0], diagonal)
+    for i in range(system.rows.n_features if system.regularized else 0):
+        diagonal[i] += system.lift[i] * system.lift[i]
+    for i in range(system.rows.size):
+        diagonal[i] = max(diagonal[i] / usual, 1)
+    return 0
+
+
 cdef void precondition(NewtonSystem system, const double* vector, double* out) noexcept nogil:
+    cdef Py_ssize_t i
     memcpy(out, vector, system.rows.size * sizeof(double))
     if system.factored:
         solve_lower(&system.face, out, 0)
         solve_upper(&system.face, out)
+    elif system.uneven:
+        for i in range(system.rows.size):
+            out[i] /= system.diagonal[i]
 
 
 cdef int refactor(NewtonSystem system, bint afresh) except -1 nogil:

@@ -9,6 +9,10 @@ cdef struct Placed:
     double* values
     int32_t* features
     Py_ssize_t count
+    # The same row before it was centred and scaled.
+    const double* raw
+    const int32_t* raw_features
+    Py_ssize_t raw_count
 
 
 cdef class Placement:

@@ -25,14 +25,13 @@ cdef class Placement:
         self.shifted = np.append(np.flatnonzero(centre), self.width).astype(np.int32)
         self.narrows = used is not None
         if self.narrows:
-            self.used = np.append(used, -1).astype(np.int32)
+            self.used = np.append(used, np.int32(-1)).astype(np.int32)
         self.scratch_bytes = 2 * (self.width + 1) * (sizeof(double) + sizeof(int32_t))
 
     cdef Placed place(self, const wm_row* row, char* scratch) noexcept nogil:
         cdef Py_ssize_t e, room = self.width + 1, count = row.count
         cdef double* spare = <double*>scratch + room
         cdef int32_t* spare_columns = <int32_t*>(spare + room)
-        cdef Placed placed = Placed(<double*>scratch, NULL, self.width)
         cdef const double* raw = <const double*>row.values
         cdef const int32_t* columns = NULL
         cdef const double* centre = &self.centre[0]
@@ -47,7 +46,8 @@ cdef class Placement:
                     spare[e] = entry(row, e)
                 raw = spare
         if self.plain and self.sparse == (columns != NULL):
-            return Placed(<double*>raw, <int32_t*>columns, count)
+            return Placed(<double*>raw, <int32_t*>columns, count, raw, columns, count)
+        cdef Placed placed = Placed(<double*>scratch, NULL, self.width, raw, columns, count)
         if self.sparse:
             placed.features = spare_columns + room
             placed.count = keep_off_centre(raw, columns, count, centre, &self.shifted[0],

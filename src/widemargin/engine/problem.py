@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import Enum
@@ -50,6 +51,34 @@ class Problem:
             return max(self.tol, 4) * self.least_margin  # It has vanished: nothing to refine.
         return self.tol * max((least - most) / 2, self.least_margin)
 
+    def violation(self, extremes: Extremes, level: float) -> float:
+        """Given each group's extreme gradients, and the level of a regularised bias."""
+        if self.regularized:
+            top, bottom = extremes[0]
+            return max(top - level, level - bottom, 0.0)
+        return max(0.0, *(top - bottom for top, bottom in extremes))
+
+    def constant_objective(self) -> float:
+        """The primal objective of the best model whose decision value is a constant.
+
+        The best constant is the p at which the variables meet their sum, if they go from lo to hi
+        one by one, in order of falling p.
+        """
+        total = 0.0
+        for group in range(self.n_groups):
+            p, beta, lo, hi = variables = self.variables[:, self.groups == group]
+            order = np.argsort(-p)
+            sums = lo.sum() + np.append(0, np.cumsum((hi - lo)[order]))
+            # A regularised bias is itself the sum.
+            wanted = p[order] if self.regularized else beta.sum()
+            crossing = min(int(np.count_nonzero(sums[1:] < wanted)), len(p) - 1)
+            level = p[order[crossing]]
+            if self.regularized:
+                level = np.clip(level, sums[crossing], sums[crossing + 1])
+            total += constant_loss(variables, level)
+            total += level * (level / 2 if self.regularized else beta.sum())
+        return float(total)
+
     def start_from(self, beta: Array) -> None:
         """Start at a feasible point near `beta`, with the group sums of the present start."""
         _, current, lo, hi = self.variables
@@ -79,8 +108,21 @@ def fill(beta: Array, limits: Array, amount: float) -> Array:
     return filled
 
 
+def constant_loss(variables: Array, value: float) -> float:
+    """The loss if every decision value is `value`: max(lo g, hi g) for each g = p - value."""
+    p, _, lo, hi = variables
+    return float(np.maximum(lo * (p - value), hi * (p - value)).sum())
+
+
+def relative_gap(dual: float, gap: float) -> float:
+    """A duality gap, over the smaller of the two objectives' sizes."""
+    objective = min(abs(dual), abs(dual + gap))
+    return gap / objective if objective > 0 and gap < math.inf else math.inf
+
+
 class Outcome(Enum):
     SOLVED = "solved"
+    GAP_CLOSED = "solved, as the duality gap shows"
     OUT_OF_STEPS = "out of steps"
     OUT_OF_ROUNDS = "out of rounds"
     OUT_OF_PRECISION = "out of precision"
@@ -103,3 +145,9 @@ class Solution:
     steps: int
     rounds: int
     kernel_values: int
+    primal: float
+    """The primal objective of the model that this solution gives."""
+    duality_gap: float
+    """`primal` less the dual objective, as closely as float64 can tell."""
+    weights: Array | None = None
+    """A linear kernel's weights, if they were found in the primal. `sums` then come from them."""

@@ -3,11 +3,12 @@ from .rows cimport Rows
 
 cdef class Rounding:
     cdef readonly bint relative
-    cdef readonly double typical, largest
+    cdef readonly double typical, largest, remote_share
     cdef readonly object noise
     cdef double[::1] noises, factors
     cdef Rows rows
     cdef bint precise, geometric
 
+    cdef bint is_remote(self, double size) noexcept
     cdef double factor(self, double size) noexcept
     cdef double size_of(self, double size) noexcept

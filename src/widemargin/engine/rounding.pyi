@@ -7,6 +7,7 @@ class Rounding:
     relative: bool
     typical: float
     largest: float
+    remote_share: float
     noise: Array
     def __init__(self, rows: Rows, precise: bool) -> None: ...
     def factor_of(self, others: Rows) -> Array: ...

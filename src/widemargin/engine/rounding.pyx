@@ -12,6 +12,9 @@ s_a + s_b <= (s_a + S) max(1, s_b / S), which separates the two rows:
 
     error of sum_a c_a k(a, b)  <=  factor_b * sum_a |c_a| noise_a * (k for RBF, else 1)
 
+Values of a remote RBF row a are worked out from raw differences, so however large it is, only
+the exponent's own size counts. If b is remote and a is not, k vanishes unless s_b < 1.7 s_a.
+
 Dense float32 rows are summed a slice at a time, so m is only the roundings that a term meets.
 In float32 this is a strict bound, to first order in u. In float64 it only has to say when `tol`
 is out of reach, so it is divided by 16: independent errors grow as the root of their count.
@@ -31,6 +34,8 @@ ROUNDOFF = (2.0**-24, 2.0**-57)
 cdef double MAP_AND_SUM = TILE_ROWS + 12
 # Float32 RBF values are never computed below half of this.
 cdef double LEAST_VALUE = 2.0**-63
+# A remote row's size and factor. The size is above any exponent whose value matters.
+cdef double REMOTE_EXPONENT = 128, REMOTE_FACTOR = 3
 
 
 cdef class Rounding:
@@ -49,6 +54,7 @@ cdef class Rounding:
         for i in range(rows.n_rows):
             self.factors[i] = size = self.size_of(rows.size[i])
             self.typical += size / rows.n_rows
+            self.remote_share += self.is_remote(rows.size[i]) / <double>rows.n_rows
             length += sqrt(2 * rows.size[i]) / rows.n_rows if self.geometric else 0
             self.largest = max(self.largest, rows.size[i] if self.relative else size)
         if self.geometric:
@@ -63,16 +69,21 @@ cdef class Rounding:
                 self.noises[i] = unit * ((0.7 if self.relative else 1) * terms * size + MAP_AND_SUM)
             else:
                 self.noises[i] = unit * (rows.degree * terms + MAP_AND_SUM) / 2 * size
-            self.factors[i] = self.factor(self.factors[i])
+            self.factors[i] = self.factor(rows.size[i])
+
+    cdef bint is_remote(self, double size) noexcept:
+        return self.relative and size > remote_size(self.precise)
 
     cdef double factor(self, double size) noexcept:
+        """For a row of this size in `Rows.sizes`."""
+        if self.is_remote(size):
+            return REMOTE_FACTOR
+        size = self.size_of(size)
         return sqrt(size + self.typical) if self.geometric else max(size / self.typical, 1)
 
     cdef double size_of(self, double size) noexcept:
         if self.relative:
-            # Remote rows are redone from differences, which lose only the root of the size.
-            return max(min(size, 4 * remote_size(self.precise)),
-                       sqrt(size) * (16 if self.precise else 2.0**-25))
+            return REMOTE_EXPONENT if self.is_remote(size) else size
         return size if self.rows.form == SIGMOID else pow(2 * size, self.rows.degree)
 
     def factor_of(self, Rows others not None):
@@ -80,7 +91,7 @@ cdef class Rounding:
         cdef double[::1] factors = result
         cdef Py_ssize_t i
         for i in range(others.n_rows):
-            factors[i] = self.factor(self.size_of(others.size[i]))
+            factors[i] = self.factor(others.size[i])
         return result
 
     def floor(self, coef):

@@ -33,6 +33,11 @@ class Budget:
     polish: bool = False
     """Go on well past `tol` while that is cheap."""
 
+    @property
+    def is_capped(self) -> bool:
+        """Whether the user has limited the work. What is left of no limit is still no limit."""
+        return min(self.max_steps, self.max_rounds) < 2**61
+
 
 def stages(target: float, cost: float, polish: bool) -> list[tuple[float, float]]:
     """The gap to aim for in a working set and the cost to give up at; then those of polishing."""

@@ -4,7 +4,7 @@ from libc.math cimport fabs, isfinite
 from libc.stdint cimport int32_t, int64_t
 
 from ..embedding cimport WM_NOT_FINITE, WM_OK, wm_row, wm_status
-from .entries cimport negligible_exponent, squared_distance
+from .entries cimport negligible_exponent
 from .evaluator cimport Evaluator, check_layout, entry, is_finite
 from .placement cimport Placed, Placement, search
 from .products cimport Products, products_of
@@ -128,7 +128,7 @@ cdef class KernelSums(Weighing):
         self.rows, self.placement, self.products = rows, placement, products_of(rows, True)
         self.remote = np.flatnonzero((rows.sizes > REMOTE_SIZE[True]) & (rows.form == RBF))
         self.placed_at = self.reserve(placement.scratch_bytes)
-        self.buffer_at = self.reserve(rows.table.longest * sizeof(double))
+        self.buffer_at = self.reserve(rows.raw.longest * sizeof(double))
         self.cost = cost
 
     cdef wm_status add_sums(self, const wm_row* row, char* scratch, double* sums) noexcept nogil:
@@ -146,15 +146,12 @@ cdef class KernelSums(Weighing):
     cdef void redo_remote(self, const Placed* placed, double* buffer,
                           double* exponents) noexcept nogil:
         """Where cancellation could matter, work from the differences."""
-        cdef const double* values
-        cdef const int32_t* features
-        cdef Py_ssize_t i, row, count, longest = self.rows.table.longest
+        cdef Py_ssize_t i, row, longest = self.rows.table.longest
         for i in range(self.remote.shape[0]):
             row = self.remote[i]
             if not exponents[row] < negligible_exponent(self.rows.size[row], longest, True):
-                count = self.rows.read(row, buffer, &values, &features)
-                exponents[row] = -squared_distance(
-                    values, features, count, placed.values, placed.features, placed.count) / 2
+                exponents[row] = self.rows.exponent(
+                    row, placed.raw, placed.raw_features, placed.raw_count, buffer)
 
 
 cdef class Screen(Evaluator):

@@ -17,7 +17,7 @@ cdef class Rows:
     cdef readonly unsigned degree
     cdef readonly double mean_length
     cdef readonly object offsets, sizes
-    cdef Table table
+    cdef Table table, raw
     cdef const Py_ssize_t[::1] order
     cdef const double[::1] centre, scale
     cdef double[::1] offset, size
@@ -28,8 +28,8 @@ cdef class Rows:
     cdef Py_ssize_t read(self, Py_ssize_t row, double* buffer, const double** values,
                          const int32_t** features) noexcept nogil
     cdef void finish(self, void* values, Py_ssize_t count, bint precise) noexcept nogil
-    cdef double exponent(self, Py_ssize_t row, Rows others, Py_ssize_t other,
-                         double* buffer) noexcept nogil
+    cdef double exponent(self, Py_ssize_t row, const double* other, const int32_t* features,
+                         Py_ssize_t count, double* buffer) noexcept nogil
     cdef double dot(self, Py_ssize_t row, const double* vector, double* buffer) noexcept nogil
     cdef void add_to(self, Py_ssize_t row, double factor, double* vector,
                      double* buffer) noexcept nogil

@@ -22,6 +22,7 @@ class Rows:
     def __init__(
         self,
         table: Table,
+        raw: Table,
         order: Array,
         centre: Array,
         scale: Array,

@@ -20,13 +20,15 @@ cdef enum:
 cdef class Rows:
     """Either a dense table's rows `order`, less `centre`, times `scale`; or a sparse table that
     holds such rows already. Large dense tables are not copied: a row is worked out as it is read.
+    In both cases they come from the rows `order` of `raw`.
 
     `sizes` bound the terms of a kernel's argument: the sum of their magnitudes is at most
     size_a + size_b.
     """
 
-    def __init__(self, Table table not None, order, centre, scale, Form form, unsigned degree,
-                 lift, double constant, team):
+    def __init__(self, Table table not None, Table raw not None, order, centre, scale, Form form,
+                 unsigned degree, lift, double constant, team):
+        self.raw = raw
         self.table, self.order, self.centre, self.scale = table, order, centre, scale
         self.n_rows, self.n_features, self.sparse = len(order), table.n_features, table.sparse
         self.form, self.degree = form, degree
@@ -82,16 +84,14 @@ cdef class Rows:
         elif self.form == SIGMOID:
             leaves(precise).tanh(values, count)
 
-    cdef double exponent(self, Py_ssize_t row, Rows others, Py_ssize_t other,
-                         double* buffer) noexcept nogil:
-        """-|a - b|^2 / 2 from differences, which do not cancel. `buffer` holds both rows."""
-        cdef const double* a
-        cdef const double* b
-        cdef const int32_t* a_features
-        cdef const int32_t* b_features
-        cdef Py_ssize_t n_a = self.read(row, buffer, &a, &a_features)
-        cdef Py_ssize_t n_b = others.read(other, buffer + n_a, &b, &b_features)
-        return -squared_distance(a, a_features, n_a, b, b_features, n_b) / 2
+    cdef double exponent(self, Py_ssize_t row, const double* other, const int32_t* features,
+                         Py_ssize_t count, double* buffer) noexcept nogil:
+        """-|a - b|^2 / 2 for the raw entries of another row, from differences, which do not
+        cancel. `buffer` has room for a row of `raw`."""
+        cdef const double* values
+        cdef const int32_t* own
+        cdef Py_ssize_t length = self.raw.read(self.order[row], buffer, &values, &own)
+        return -squared_distance(values, own, length, other, features, count, &self.scale[0]) / 2
 
     cdef double dot(self, Py_ssize_t row, const double* vector, double* buffer) noexcept nogil:
         cdef const double* values

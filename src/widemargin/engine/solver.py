@@ -9,7 +9,15 @@ import numpy as np
 
 from .active_set import ActiveSet
 from .csr import Array
-from .descent import SAMPLE_STEP, SHRINK_BELOW, Descent, Standing, live_per_violator
+from .descent import (
+    LIKELY_ERROR,
+    SAMPLE_STEP,
+    SHRINK_BELOW,
+    Descent,
+    Standing,
+    fits_float32,
+    live_per_violator,
+)
 from .grams import DEAR_VALUE, Gram
 from .problem import Extremes, Problem, Solution
 from .rounds import Budget, Rounds
@@ -40,7 +48,7 @@ class Solver(Descent[Array]):
         precise = (
             self.rounds.is_whole
             or not gram.allows_float32
-            or np.abs(variables[:2]).max() > 1e9
+            or not fits_float32(variables[:2])
             # Where nothing can rise, no row is ever in doubt, but the bias still needs float64.
             or (variables[1] == variables[3]).all()
         )
@@ -48,16 +56,17 @@ class Solver(Descent[Array]):
         self._summed_values = self._size = 0
         self._active, self._previous = self.all, _NOTHING  # the last working set of those rows
         self._shrunk: list[tuple[ActiveSet, Array]] = []
+        self._best: tuple[float, ActiveSet] | None = None  # and its primal objective
 
     @property
     def kernel_values(self) -> int:
         return self._summed_values + self.rounds.kernel_values
 
     def solve(self) -> Solution:
-        everything = self.all
-        if self.problem.sums is None and everything.n_support:
+        if self.problem.sums is None and self.all.n_support:
             self._recompute(slice(None), self.precise)
         outcome, extremes, violation = self._converge()
+        everything, objective, gap = self.all, self.all.objective(), self._duality_gap()
         return Solution(
             everything.variables[1],
             everything.coefficients(),
@@ -65,11 +74,13 @@ class Solver(Descent[Array]):
             everything.levels[: everything.n_groups],
             extremes,
             violation,
-            everything.objective(),
+            objective,
             outcome,
             self.rounds.steps,
             self.rounds.count,
             self.kernel_values,
+            objective + gap,
+            gap,
         )
 
     def beta(self) -> Array:
@@ -139,6 +150,19 @@ class Solver(Descent[Array]):
     def _certify(self) -> tuple[Extremes, float]:
         self._previous = _NOTHING
         return self.all.certain_extremes(), self.all.level
+
+    def _duality_gap(self) -> float:
+        return self.all.duality_gap(self.all.levels, LIKELY_ERROR)
+
+    def _remember(self) -> None:
+        primal = self.all.objective() + self._duality_gap()
+        if self.precise and primal < (math.inf if self._best is None else self._best[0]):
+            self._best = primal, self.all.subset(np.arange(self.all.n_rows))
+
+    def _return_to_best(self) -> None:
+        if self._best is not None:
+            self.all = self._active = self._best[1]
+            self.all.survey()
 
     def _work(self) -> tuple[int, int]:
         return self.rounds.steps, self.rounds.count

@@ -39,7 +39,7 @@ cdef class Sweep(Job):
     cdef Rows others
     cdef const Py_ssize_t[::1] index
     cdef const wm_leaves* leaves
-    cdef Py_ssize_t width, n_lines, n_slots, line_bytes
+    cdef Py_ssize_t width, n_lines, n_slots, n_buffered, line_bytes
     cdef bint compact
 
     cdef void cover(self, Pack pack, Rows others, const Py_ssize_t[::1] index,
@@ -53,9 +53,10 @@ cdef class Sweep(Job):
         self.compact = others.sparse and not fills_panel(pack.rows)
         if self.compact:
             self.n_lines = 2 + round_up(min(self.n_slots, self.width * others.table.longest), 2)
+        self.n_buffered = pack.rows.raw.longest + max(others.raw.longest, others.table.longest)
         self.scratch_bytes = (
             (TILE_ROWS + 1 + self.n_lines) * self.line_bytes
-            + (pack.rows.table.longest + others.table.longest) * sizeof(double)
+            + self.n_buffered * sizeof(double)
             + (self.n_slots + self.n_lines) * sizeof(int32_t)
         )
         self.divide(index.shape[0], row_cost + 30 + 3 * others.mean_length, self.width)
@@ -66,9 +67,7 @@ cdef class Sweep(Job):
         panel.offsets = scratch + TILE_ROWS * self.line_bytes
         panel.lines = scratch + (TILE_ROWS + 1) * self.line_bytes
         panel.buffer = <double*>(<char*>panel.lines + self.n_lines * self.line_bytes)
-        panel.slots = <int32_t*>(
-            panel.buffer + self.pack.rows.table.longest + self.others.table.longest
-        )
+        panel.slots = <int32_t*>(panel.buffer + self.n_buffered)
         panel.used = panel.slots + self.n_slots
         panel.n_used = panel.start = panel.count = 0
         return panel
@@ -150,15 +149,19 @@ cdef void redo_remote(Sweep job, Panel* panel, Py_ssize_t start, Py_ssize_t stop
                       floating* tile) noexcept nogil:
     cdef bint precise = floating is double
     cdef double size, least
-    cdef Py_ssize_t i, j, row
+    cdef Py_ssize_t i, j, row, count
+    cdef const double* values
+    cdef const int32_t* features
+    cdef double* spare = panel.buffer + job.others.raw.longest
     for i in range(start, stop):
         row = job.pack.index[i]
         size = job.pack.rows.size[row]
         least = negligible_exponent(size, job.pack.rows.table.longest, precise)
         for j in range(panel.count if size > remote_size(precise) else 0):
             if not tile[j] < least:
-                tile[j] = <floating>job.pack.rows.exponent(
-                    row, job.others, job.index[panel.start + j], panel.buffer)
+                count = job.others.raw.read(
+                    job.others.order[job.index[panel.start + j]], panel.buffer, &values, &features)
+                tile[j] = <floating>job.pack.rows.exponent(row, values, features, count, spare)
         tile += job.width
 
 

@@ -17,7 +17,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from .. import report
 from ..engine.csr import Array, Csr
-from ..inputs import check_rows
+from ..inputs import check_rows, to_public
 from ..model import Model
 from ..settings import ParameterError, check_choice, check_flag, check_megabytes, check_number
 from ..training import train
@@ -233,7 +233,10 @@ class KernelMachine(BaseEstimator):
             raise AttributeError("coef_ is only available when using a linear kernel")
         too_many = len(model.intercept) * model.n_features > _MOST_DENSE_WEIGHTS
         if too_many and isinstance(model.vectors, Csr) and model.scaling is None:
-            coef = _coef_by_pair(model) @ model.support_vectors
+            if model.hyperplanes is None:
+                coef = _coef_by_pair(model) @ model.support_vectors
+            else:
+                coef = to_public(model.hyperplanes.weights)
         else:
             coef = self._like_input(model.coef.view())
         (coef.data if issparse(coef) else coef).flags.writeable = False

@@ -4,10 +4,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ..engine.csr import Array, Csr, Matrix
+from ..engine.csr import Array, Csr, Matrix, dense
 from ..kernels import Kernel
 from ..limits import MAX_EXPORT_NUMBERS
 from ..model import Model
+from .weight_vectors import natural_size, weights_as_vectors
 
 # |x|^2 + |v|^2 - 2 x.v puts an error of about 1e-16 gamma |v|^2 in the RBF kernel. A feature for
 # which gamma v^2 can pass this is subtracted directly.
@@ -74,6 +75,15 @@ def formula_of(model: Model, *, skip_zeros: bool) -> Hyperplanes | Expansion:
     vectors = model.vectors
     n_stored = (vectors.data.size if isinstance(vectors, Csr) else vectors.size) + len(vectors)
     n_weights = len(model.intercept) * model.n_features
+    if (planes := model.hyperplanes) is not None:
+        if not isinstance(planes.weights, Csr) or n_weights <= max(
+            4 * len(planes.weights.data), _ALWAYS_SMALL
+        ):
+            _check_size(n_weights)
+            return Hyperplanes(dense(planes.centre)[0], dense(planes.weights), planes.at_centre)
+        model = weights_as_vectors(model)
+        _check_size(model.dual_coef.size)
+        return _expansion(model, model.kernel, model.vectors, skip_zeros)
     if not len(vectors) or (
         model.kernel.name == "linear" and n_weights <= max(4 * n_stored, _ALWAYS_SMALL)
     ):
@@ -137,7 +147,7 @@ def _expansion(model: Model, kernel: Kernel, vectors: Matrix, skip_zeros: bool) 
     centre = np.median(z, axis=0) if is_rbf else mean_of(features)
     z = (z - centre) * scale_of(features)
     is_direct = too_large(np.abs(z).max(axis=0))
-    order, dense = np.argsort(is_direct, kind="stable"), z[:, ~is_direct]
+    order, expanded = np.argsort(is_direct, kind="stable"), z[:, ~is_direct]
 
     weights, others = None, np.arange(0)
     if scaling is not None:
@@ -145,8 +155,8 @@ def _expansion(model: Model, kernel: Kernel, vectors: Matrix, skip_zeros: bool) 
         others = np.setdiff1d(np.arange(model.n_features), features)
         weights[others] = scale_of(others) ** 2 * (1 if is_rbf else -mean_of(others))
     if is_rbf:
-        terms = (dense**2).sum(axis=1) + np.bincount(rows, entries**2, n_vectors)
-        dense, entries = -2 * dense, -2 * entries
+        terms = (expanded**2).sum(axis=1) + np.bincount(rows, entries**2, n_vectors)
+        expanded, entries = -2 * expanded, -2 * entries
     else:
         shared = ((mean_of(others) * scale_of(others)) ** 2).sum()
         terms = shared - np.bincount(
@@ -160,7 +170,7 @@ def _expansion(model: Model, kernel: Kernel, vectors: Matrix, skip_zeros: bool) 
         features[order],
         centre[order],
         scale_of(features[order]),
-        dense,
+        expanded,
         direct=z[:, is_direct],
         sparse=Csr(entries * scale_of(columns), columns.astype(np.int32), starts, vectors.shape),
         vector_terms=terms,
@@ -213,10 +223,7 @@ def _check_noise(model: Model, expansion: Expansion) -> None:
     sizes = np.sqrt(squares)
     terms = np.linalg.norm(np.abs(expansion.coef).max(axis=0) * sizes) * np.median(sizes)
     noise = np.finfo(np.float64).eps * terms * (kernel.degree if kernel.name == "poly" else 1)
-    natural_size = 1.0  # the margin
-    if model.task == "regress":
-        natural_size = np.abs(model.predict(model.vectors[:: 1 + len(sizes) // 100])).max()
-    if not noise <= _LARGEST_NOISE * natural_size:
+    if not noise <= _LARGEST_NOISE * natural_size(model):
         raise ValueError(
             f"This model's decision values are differences of terms as large as {terms:.1e}, so "
             "rounding decides them and an export would not give the same predictions. Train with "

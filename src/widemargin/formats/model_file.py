@@ -18,6 +18,7 @@ import numpy as np
 
 from .. import __version__
 from ..engine.csr import Array, Csr, Matrix
+from ..hyperplanes import Hyperplanes
 from ..kernels import KERNEL_NAMES, Kernel, Scaling
 from ..limits import MAX_CLASSES, MAX_FEATURES, MAX_MODEL_BYTES, MAX_MODEL_DESCRIPTION_BYTES
 from ..model import Model
@@ -28,9 +29,10 @@ from .exporting import check_not_export
 from .model_labels import decode_labels, encode_labels
 
 FORMAT = "widemargin model"
-VERSION = 1
+VERSION = 2
 DESCRIPTION = "model.json"
-_INTEGER_ARRAYS = {"support": "<i8", "n_support": "<i8", "indptr": "<i8", "indices": "<i4"}
+# By the last word of an array's name. Every other array is of float64.
+_INTEGER_ARRAYS = {"support": "<i8", "indptr": "<i8", "indices": "<i4"}
 # What zipfile, json and NumPy raise on bytes or values that are not what they should be.
 _DAMAGE = (
     *(zipfile.BadZipFile, EOFError, struct.error, NotImplementedError, RuntimeError),
@@ -89,6 +91,23 @@ def _json_value(value: Any) -> Any:
     raise ValueError(f"A model file holds only JSON values in params and origin, not {value!r}.")
 
 
+def _stored_type(name: str) -> str:
+    return _INTEGER_ARRAYS.get(name.rpartition("_")[2], "<f8")
+
+
+def _index_names(name: str) -> tuple[str, str]:
+    """The members that hold the row starts and the indices of the sparse matrix `name`."""
+    prefix = "" if name == "vectors" else f"{name}_"
+    return f"{prefix}indptr", f"{prefix}indices"
+
+
+def _matrix_parts(name: str, matrix: Matrix) -> dict[str, Array]:
+    if not isinstance(matrix, Csr):
+        return {name: matrix}
+    indptr, indices = _index_names(name)
+    return {indptr: matrix.indptr, indices: matrix.indices, name: matrix.data}
+
+
 def _take_apart(model: Model) -> tuple[dict[str, Any], dict[str, Array]]:
     kernel, vectors = model.kernel, model.vectors
     if kernel.name == "callable":
@@ -97,19 +116,17 @@ def _take_apart(model: Model) -> tuple[dict[str, Any], dict[str, Array]]:
             'Train with kernel="precomputed", or pickle the model.'
         )
     parts = {"support": model.support, "dual_coef": model.dual_coef, "intercept": model.intercept}
-    if isinstance(vectors, Csr):
-        parts |= {"indptr": vectors.indptr, "indices": vectors.indices, "vectors": vectors.data}
-    else:
-        parts["vectors"] = vectors
+    parts |= _matrix_parts("vectors", vectors)
+    if (planes := model.hyperplanes) is not None:
+        parts |= _matrix_parts("weights", planes.weights) | _matrix_parts("centre", planes.centre)
+        parts["at_centre"] = planes.at_centre
     if model.n_support is not None:
         parts["n_support"] = model.n_support
     if model.scaling is not None:
         parts |= {"mean": model.scaling.mean, "deviation": model.scaling.deviation}
     if model.calibration is not None:
         parts |= {"slope": model.calibration.slope, "offset": model.calibration.offset}
-    arrays = {
-        name: np.asarray(part, _INTEGER_ARRAYS.get(name, "<f8")) for name, part in parts.items()
-    }
+    arrays = {name: np.asarray(part, _stored_type(name)) for name, part in parts.items()}
     classes = None
     if model.classes is not None:
         classes, raw_labels = encode_labels(model.classes)
@@ -130,6 +147,7 @@ def _take_apart(model: Model) -> tuple[dict[str, Any], dict[str, Array]]:
         "n_features": model.n_features,
         "n_vectors": len(model.support),
         "sparse": isinstance(vectors, Csr),
+        "has_weights": model.hyperplanes is not None,
         "scaled": model.scaling is not None,
         "calibrated": model.calibration is not None,
         "classes": classes,
@@ -189,6 +207,8 @@ class _Reader:
         if not isinstance(self.fields, dict) or self.fields.get("format") != FORMAT:
             raise _RefusedError("it is not a widemargin model.")
         version = _count(self.fields, "version", 1)
+        if version == 1:  # Its linear models predict from their support vectors.
+            self.fields["has_weights"] = False
         if version > VERSION:
             raise _RefusedError(
                 f"it has format version {version}, but widemargin {__version__} reads only up to "
@@ -210,7 +230,7 @@ class _Reader:
         return self.archive.read(info)  # which checks the CRC
 
     def array(self, name: str, *shape: int, dtype: str | None = None) -> Array:
-        stored = np.dtype(dtype or _INTEGER_ARRAYS.get(name, "<f8"))
+        stored = np.dtype(dtype or _stored_type(name))
         array = np.frombuffer(self.member(name, math.prod(shape) * stored.itemsize), stored)
         _require(dtype or np.isfinite(array).all(), f"'{name}' holds NaN or infinity")
         return array.astype(stored.newbyteorder("="), copy=False).reshape(shape)
@@ -235,14 +255,22 @@ class _Reader:
             _require((scaling.deviation > 0).all(), "'deviation' is not positive")
             _require(not precomputed, "a precomputed kernel cannot be scaled")
             optional["scaling"] = scaling
+        n_values = math.comb(n_classes, 2)
+        if _field(fields, "has_weights", bool):
+            _require(kernel.name == "linear", "only the linear kernel has weights")
+            optional["hyperplanes"] = Hyperplanes(
+                self.matrix("weights", n_values, n_features),
+                self.matrix("centre", 1, n_features),
+                self.array("at_centre", n_values),
+            )
         return Model(
             task=task,
             kernel=kernel,
             n_features=n_features,
-            vectors=self.vectors(n_vectors, 0 if precomputed else n_features),
+            vectors=self.matrix("vectors", n_vectors, 0 if precomputed else n_features),
             support=support,
             dual_coef=self.array("dual_coef", n_classes - 1, n_vectors),
-            intercept=self.array("intercept", math.comb(n_classes, 2)),
+            intercept=self.array("intercept", n_values),
             params=self.facts("params"),
             origin=self.facts("origin"),
             report=None if fields.get("report") is None else self.report(),
@@ -258,16 +286,19 @@ class _Reader:
         _require(0 <= gamma < math.inf and math.isfinite(coef0), "gamma or coef0 is out of range")
         return Kernel(name, gamma, _count(fields, "degree", 0), coef0)
 
-    def vectors(self, n_vectors: int, width: int) -> Matrix:
+    def matrix(self, name: str, n_rows: int, width: int) -> Matrix:
         if not _field(self.fields, "sparse", bool):
-            return self.array("vectors", n_vectors, width)
-        indptr = self.array("indptr", n_vectors + 1)
-        _require(indptr[0] == 0 and (indptr[1:] >= indptr[:-1]).all(), "'indptr' is out of order")
-        indices, data = (self.array(name, int(indptr[-1])) for name in ("indices", "vectors"))
-        _require(((indices >= 0) & (indices < width)).all(), "'indices' is out of range")
+            return self.array(name, n_rows, width)
+        starts, columns = _index_names(name)
+        indptr = self.array(starts, n_rows + 1)
+        _require(
+            indptr[0] == 0 and (indptr[1:] >= indptr[:-1]).all(), f"'{starts}' is out of order"
+        )
+        indices, data = (self.array(member, int(indptr[-1])) for member in (columns, name))
+        _require(((indices >= 0) & (indices < width)).all(), f"'{columns}' is out of range")
         falls = np.flatnonzero(indices[1:] <= indices[:-1]) + 1
-        _require(np.isin(falls, indptr).all(), "'indices' is out of order")
-        return Csr(data, indices, indptr, (n_vectors, width))
+        _require(np.isin(falls, indptr).all(), f"'{columns}' is out of order")
+        return Csr(data, indices, indptr, (n_rows, width))
 
     def class_fields(self, n_vectors: int) -> dict[str, Any]:
         description = _field(self.fields, "classes", dict)
@@ -311,6 +342,7 @@ class _Reader:
 
     def report(self) -> Report:
         fields = _field(self.fields, "report", dict)
+        by_gap = fields.get("duality_gap") is not None
         return Report(
             objective=_field(fields, "objective", float),
             violation=_field(fields, "violation", float),
@@ -320,4 +352,5 @@ class _Reader:
             rounds=_field(fields, "rounds", int),
             kernel_values=_field(fields, "kernel_values", int),
             reason=_field(fields, "reason", str),
+            duality_gap=_field(fields, "duality_gap", float) if by_gap else None,
         )

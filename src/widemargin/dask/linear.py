@@ -1,0 +1,98 @@
+"""The linear kernel on rows that stay on the workers, by chunking (Vapnik 1982).
+
+The client solves the problem of the rows that it holds, and sends the weights to the workers. They
+hand over some of the rows that those weights do not clear, and so on until there are none. Every
+other row then has a coefficient of zero and meets its conditions, so the solution is the whole
+problem's. Only weights are sent, so raw timestamps and amounts lose nothing on the way.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import replace
+from operator import methodcaller as call
+
+import numpy as np
+
+from ..engine.csr import Array, Matrix
+from ..engine.linear import LinearGram
+from ..engine.problem import Outcome, Problem, Solution
+from ..engine.rounds import Budget
+from ..engine.solving import solve
+from ..engine.team import Team
+from ..geometry import Geometry
+from .coordinator import LEAST_OFFER, starting_shares
+from .crew import Crew
+from .shard import Brief, Offer
+
+
+class Chunking:
+    """Solves the problem of `brief`. `outline` is that problem with each class as one row."""
+
+    def __init__(
+        self,
+        crew: Crew,
+        brief: Brief,
+        outline: Problem,
+        budget: Budget,
+        team: Team,
+        gauge: Callable[[Problem, float, float | None], None] | None,
+    ) -> None:
+        self.crew, self.brief, self.outline = crew, brief, outline
+        self.budget, self.team, self.gauge = budget, team, gauge
+        self.held: Offer | None = None
+        self.steps = self.rounds = self.kernel_values = 0
+
+    def rows(self, entries: Array) -> tuple[Array, Matrix]:
+        """Some rows of the solution: their places in X, and their features."""
+        assert self.held is not None
+        return self.held.numbers[entries], self.held.vectors[entries]
+
+    def solve(self) -> Solution:
+        """Its `coef` and `beta` are those of the rows held. After a loss, call this again."""
+        self.crew.ask(call("open", self.brief))
+        if self.held is None:
+            quota = LEAST_OFFER // len(self.crew) + 1
+            starting = call("hand_over_start", starting_shares(self.outline), quota)
+            self.held = Offer.joined(self.crew.ask(starting))
+        while True:
+            held = self.held
+            solution, weights = self._solve(held)
+            # The rows held may double in a round, so the rounds are few.
+            quota = max(LEAST_OFFER, len(held.numbers)) // len(self.crew) + 1
+            levels, error = np.array(solution.levels), float(solution.sums[1].max())
+            asking = call("hand_over_violators", held.numbers, weights, levels, error, quota)
+            offers, violations = zip(*self.crew.ask(asking), strict=True)
+            self.crew.losses = 0
+            if not any(len(offer.numbers) for offer in offers):
+                return solution
+            violation = solution.violation + 2 * max(violations)
+            if self.steps >= self.budget.max_steps:
+                return replace(solution, outcome=Outcome.OUT_OF_STEPS, violation=violation)
+            if self.rounds >= self.budget.max_rounds:
+                return replace(solution, outcome=Outcome.OUT_OF_ROUNDS, violation=violation)
+            self.held = Offer.joined([held, *offers])
+            if self.gauge is not None:
+                self.gauge(self.outline, violation, None)
+
+    def _solve(self, held: Offer) -> tuple[Solution, Array]:
+        """The solution, which is also kept as the next one's start, and its weights."""
+        budget = self.budget
+        rows = np.arange(len(held.numbers))
+        gram = self.brief.space.gram(Geometry(held.vectors, rows, True), self.team)
+        assert isinstance(gram, LinearGram)
+        problem = replace(self.outline, rows=rows, variables=held.variables, groups=held.groups)
+        steps, rounds = budget.max_steps - self.steps, budget.max_rounds - self.rounds
+        solution = solve(
+            problem, gram, replace(budget, max_steps=steps, max_rounds=rounds), self.team
+        )
+        held.variables[1] = solution.beta
+        self.steps += solution.steps
+        self.rounds += max(solution.rounds, 1)
+        self.kernel_values += solution.kernel_values
+        weights = solution.weights
+        if weights is None:
+            weights = gram.weights(rows, solution.coef, self.team)
+        solution.steps, solution.rounds = self.steps, self.rounds
+        solution.kernel_values = self.kernel_values
+        return solution, weights

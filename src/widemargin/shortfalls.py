@@ -1,0 +1,81 @@
+"""What to say of a fit that stopped short, and whether its model is of any use."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+
+from .engine.csr import Array, Csr, Matrix
+from .engine.problem import Outcome, Solution, relative_gap
+from .settings import Settings
+
+NO_MARGIN = (
+    "The margin vanishes at this nu: the classes overlap too much, so the decision values mean "
+    "little. Raise nu."
+)
+_SOUND = "The model is sound"
+# A relative duality gap up to this is no more than a converged fit may have at the default `tol`.
+_SOUND_GAP = 1e-3
+_LARGE_VALUE = 100.0  # Features up to this size are unlikely to be at fault.
+
+
+def capped(outcome: Outcome, settings: Settings) -> str:
+    cap = "max_iter" if outcome == Outcome.OUT_OF_STEPS else "max_rounds"
+    return (
+        f"Solver terminated early ({cap}={getattr(settings, cap)}), before it reached "
+        f"tol={settings.tol:g}. Raise {cap}, or standardize the features."
+    )
+
+
+def unresolved(
+    solution: Solution,
+    constant_objective: Callable[[], float],
+    settings: Settings,
+    suspect: Callable[[], str],
+) -> str:
+    """The warning for a fit that rounding stopped. If its model is useless, raises ValueError.
+
+    `constant_objective` gives the primal objective of the best constant model, and `suspect` a
+    sentence about the column that is likeliest to have upset the fit.
+    """
+    if settings.C == math.inf:
+        raise ValueError(
+            "With C=inf the rows must be fitted without error, and in float64 they are not "
+            "separable with this kernel. Use a finite C."
+        )
+    opening = f"float64 cannot resolve this problem to tol={settings.tol:g}"
+    gap = relative_gap(solution.primal - solution.duality_gap, solution.duality_gap)
+    if gap <= _SOUND_GAP:
+        return (
+            f"{opening}. {_SOUND} all the same: as far as float64 can tell, its objective is "
+            f"within a share of {max(gap, 1e-15):.0e} of the optimum."
+        )
+    knob = "raise nu" if settings.nu is not None and settings.task != "regress" else "lower C"
+    cure = f"{suspect()} Standardize the features, or {knob}.".lstrip()
+    if not solution.primal <= constant_objective():
+        raise ValueError(f"{opening}: the best model found is worse than a constant. {cure}")
+    return (
+        f"{opening}. The model is better than a constant but may be poor: its objective is "
+        f"{solution.primal:.4g}, and the optimum may be as low as {solution.objective:.4g}. {cure}"
+    )
+
+
+def is_sound(reason: str) -> bool:
+    return _SOUND in reason
+
+
+def largest_feature(matrix: Matrix, rows: Array, settings: Settings) -> str:
+    """A sentence that blames the feature with the largest value among `rows`, if it is large."""
+    if settings.standardize or settings.kernel_name in ("precomputed", "callable"):
+        return ""
+    used = matrix[rows]
+    values = used.data if isinstance(used, Csr) else used.ravel()
+    if not len(values) or abs(values[place := np.abs(values).argmax()]) <= _LARGE_VALUE:
+        return ""
+    feature = used.indices[place] if isinstance(used, Csr) else place % used.shape[1]
+    return (
+        f"The likely cause is column {feature} (counting from 0), whose values reach "
+        f"{values[place]:.3g}."
+    )
