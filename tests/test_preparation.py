@@ -142,7 +142,7 @@ def test_common_gaps_are_a_category():
 
 
 def test_lookalike_categories_are_pointed_out():
-    assert "'Red' and 'red' differ only" in str(Encoding.fit({"c": ["red", "Red"]}))
+    assert "'St Ives' and 'St. Ives' differ" in str(Encoding.fit({"c": ["St. Ives", "St Ives"]}))
     assert "differ" not in str(Encoding.fit({"c": ["AB+", "AB-", "a", "A"]}))
 
 

@@ -8,6 +8,8 @@ import numpy as np
 
 from ..engine.csr import Array
 from ..model import Model
+from ..preparation.cells import tidy
+from ..preparation.spelling import find_classes
 from ..voting import predicted_labels
 
 
@@ -19,6 +21,15 @@ def positions(labels: Array, classes: Array) -> Array:
 def positions_of_numbers(numbers: Array, model: Model) -> Array:
     """The same for labels read as numbers, which also match classes of text such as "007"."""
     return _look_up(numbers.tolist(), map(as_number, predicted_labels(model.classes)))
+
+
+def named_class(name: str, classes: list[Any]) -> Any:
+    """The class that an option such as --class-weight names, in any spelling, or else None."""
+    if not isinstance(classes[0], str):
+        number = as_number(name)
+        return classes[classes.index(number)] if number in classes else None
+    (place,) = find_classes([tidy(name)], classes)
+    return classes[place] if place >= 0 else None
 
 
 def as_number(label: Any) -> float | None:

@@ -6,6 +6,7 @@ from typing import Any
 from ..formats.class_names import class_names
 from ..formats.libsvm_model import KERNEL_PARAMETERS
 from ..model import Model
+from ..preparation.spelling import case_pair
 from .terminal import aligned, counted
 
 _TASKS = {"classify": "Classifier", "regress": "Regression", "outliers": "Outlier detector"}
@@ -51,6 +52,8 @@ def model_lines(model: Model) -> list[str]:
         rows.append(
             ("Classes", ", ".join(names[:_MOST_CLASSES_NAMED]) + f" and {more:,} more" * (more > 0))
         )
+        if pair := case_pair(names):
+            rows.append(("Letter case", f"matters: {pair[0]!r} and {pair[1]!r} are two classes"))
     rows.append(("Support vectors", f"{len(model.support):,}"))
     if model.report is not None:
         rows.append(("Fit", " ".join(str(model.report).splitlines())))

@@ -29,6 +29,8 @@ class Table:
     source: str | None = None
     """The file that the table was read from."""
     unit: str = "row"
+    index_columns: frozenset[str] = frozenset()
+    """The columns that hold the index of the data frame that the table was made from."""
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -180,7 +182,16 @@ def as_table(data: Any) -> Table:
         for name, (_, column) in zip(names, named, strict=True)
         if str(getattr(column, "dtype", getattr(column, "type", ""))).startswith(_CATEGORICAL_TYPES)
     )
-    return Table(columns, np.arange(len(first)), declared)
+    return Table(columns, np.arange(len(first)), declared, index_columns=_index_columns(data))
+
+
+def _index_columns(data: Any) -> frozenset[str]:
+    """pyarrow turns a pandas index into columns, and names them in the schema's metadata."""
+    schema = getattr(data, "schema", None) if hasattr(data, "column_names") else None
+    metadata = getattr(schema, "pandas_metadata", None)
+    # A plain range is described by a dict, and has no column.
+    stored = (metadata or {}).get("index_columns", [])
+    return frozenset(tidy(name) for name in stored if isinstance(name, str))
 
 
 def as_cells(column: Any) -> Array:

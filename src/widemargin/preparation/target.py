@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -19,6 +20,7 @@ from .cells import (
     read_number,
 )
 from .kinds import numbers_of
+from .spelling import case_pair, describe_case_pair, find_classes, key_of, learn_matching
 from .table import Column, Table, as_cells, as_table
 
 # "None" is a class in many a table of diagnoses.
@@ -55,14 +57,29 @@ class Target:
             raise self._labelled.error("a regression needs a number here.", int(gaps.argmax()))
         return numbers
 
+    @cached_property
+    def _spellings(self) -> dict[str, str]:
+        """For each different cell, the first spelling of its class."""
+        texts, codes = self._labelled.distinct
+        values = [category_of(text) for text in texts]
+        counts: Counter[str] = Counter()
+        for value, count in zip(values, np.bincount(codes).tolist(), strict=True):
+            counts[value] += count
+        matching = learn_matching(counts)
+        first: dict[str, str] = {}
+        return {
+            text: first.setdefault(key_of(value, matching), text)
+            for text, value in zip(texts, values, strict=True)
+        }
+
     def labels(self) -> tuple[Array, list[str]]:
         """The labels, and the first spelling of each class in sorted order.
 
-        Labels of equal value are one class. They are numbers if all of them are, or else text.
+        Labels are one class where they would be one category. They are numbers if all of them
+        are, or else text.
         """
-        texts, codes = self._labelled.distinct
-        first: dict[str, str] = {}
-        spellings = [first.setdefault(category_of(text), text) for text in texts]
+        codes = self._labelled.distinct[1]
+        spellings = list(self._spellings.values())
         numbers = [read_number(text) for text in spellings]
         if all(number is not None and abs(number) < LARGEST_EXACT_INTEGER for number in numbers):
             labels = np.array(numbers, np.float64)
@@ -73,16 +90,26 @@ class Target:
         return labels[codes], [spellings[code] for code in np.unique(labels, return_index=True)[1]]
 
     def indices(self, classes: Array) -> Array:
-        """Each label's position in `classes`, matched by value, or -1."""
+        """Each label's position in `classes`, in whatever spelling, or -1."""
         names, places = as_table({"classes": classes}).column("classes").distinct
-        index = {category_of(names[code]): place for place, code in enumerate(places)}
         texts, codes = self._labelled.distinct
-        return np.array([index.get(category_of(text), -1) for text in texts], np.intp)[codes]
+        return find_classes(texts, [names[code] for code in places])[codes]
 
     def notes(self) -> list[str]:
-        """Warnings about classes that may be typing mistakes."""
+        """What was made of classes that may be typing mistakes."""
         classes = self.labels()[1]
-        warnings = [f"the classes {pair}"] if (pair := lookalikes(classes)) else []
+        warnings = []
+        merged = [
+            f"{quote(text)} is read as {quote(first)}"
+            for text, first in self._spellings.items()
+            if category_of(text) != category_of(first)
+        ]
+        if merged:
+            warnings.append(merged[0] + f" ({len(merged):,} spellings merged)" * (len(merged) > 1))
+        if pair := case_pair(classes):
+            warnings.append(f"the classes {describe_case_pair(pair)}")
+        elif similar := lookalikes(classes):
+            warnings.append(f"the classes {similar}")
         words = [text for text in classes if read_number(text) is None]
         if 0 < 2 * len(words) < len(classes):
             warnings.append(f"the class {quote(words[0])} is not a number, as most others are")
