@@ -8,7 +8,8 @@ import numpy as np
 from .engine.csr import Array, Csr, Matrix
 from .extras import require
 from .inputs import check_queries
-from .model import Model, check_model
+from .model import Model
+from .model_check import check_model
 from .voting import predicted_labels
 
 _INK = "#222222"
@@ -29,7 +30,8 @@ def plot_model(
     if model.n_features != 2 or model.kernel.name == "precomputed" or model.encoding is not None:
         raise ValueError(
             f"Only a model of two numeric features can be drawn, not {model!r}. "
-            "Train on two columns, without prepare=True or a precomputed kernel."
+            "Train on two columns of numbers, with standardize=True in place of prepare=True, "
+            "and a kernel that is not precomputed."
         )
     if resolution < 2:
         raise ValueError(f"resolution must be 2 or more, not {resolution}.")

@@ -10,7 +10,8 @@ import numpy as np
 
 from ..engine.csr import Array
 from ..model import Model
-from ..settings import ParameterError, check_choice
+from ..model_check import check_model
+from ..settings import check_choice
 from .partitions import naming_partition, require_rows
 
 
@@ -19,8 +20,7 @@ def predict(model: Model, X: Any, *, method: str = "predict") -> Any:
 
     `method` may also be "decision_function" or "predict_proba". Each task uses one thread.
     """
-    if not isinstance(model, Model):
-        raise ParameterError(f"model must be a widemargin.Model, not {type(model).__name__}.")
+    check_model(model, "widemargin.dask.predict")
     check_choice("method", method, ("predict", "decision_function", "predict_proba"))
     X = require_rows(X, f"model.{method}")
     empty = _empty_result(model, method)

@@ -3,7 +3,8 @@
 from importlib import import_module
 from pathlib import Path
 
-from ..model import Model, check_model
+from ..model import Model
+from ..model_check import check_model
 from .atomic import FilePath
 
 _WRITERS = {
