@@ -15,6 +15,7 @@ from command_helpers import write_rows
 from widemargin.calibration import Calibration
 from widemargin.formats.libsvm_layout import in_libsvm_order
 from widemargin.formats.libsvm_model import write_libsvm_model
+from widemargin.formats.libsvm_probability import density_marks, laplace_scale
 
 needs_libsvm = pytest.mark.skipif(not shutil.which("svm-train"), reason="needs LIBSVM's programs")
 MODEL = """svm_type c_svc
@@ -138,14 +139,188 @@ def test_leaving_one_out_matches_libsvm(command, flags, targets):
     assert not Path("train.model").exists()
 
 
+def relabel(labels):
+    """Give the training rows these labels, and the last of them to all the rest."""
+    rows = [line.partition(" ")[2] for line in Path("train").read_text().splitlines()]
+    labels = labels + labels[-1:] * (len(rows) - len(labels))
+    Path("train").write_text("".join(f"{label} {row}\n" for label, row in zip(labels, rows)))
+
+
+def assert_predicts_as_libsvm(command, model, flags=""):
+    said = libsvm(f"svm-predict {flags} test {model} expected")
+    assert command(f"svm-predict {flags} test {model} found").out == said
+    found, expected = (Path(name).read_text().splitlines() for name in ("found", "expected"))
+    if expected[0].startswith("label"):
+        assert found.pop(0) == expected.pop(0)
+    np.testing.assert_allclose(np.loadtxt(found), np.loadtxt(expected), atol=1e-10)
+    return np.loadtxt(found)
+
+
+@needs_libsvm
+@pytest.mark.parametrize(
+    ("flags", "labels"),
+    [
+        ("", [7]),
+        ("-s 1 -b 1", [-3]),
+        ("", [-0.5, 1.5, 0.5, 1.25, -1.75] * 20),
+        ("-w1 0", None),
+        ("-w-1 -2", None),
+        ("-w2 0", [1, 2, 3] * 33),
+        ("-w1 inf -w7 2 -w 3", None),
+        ("-t 0 -d -1 -r nan -n 9 -p -1", None),
+        ("-gamma 2 -cost 3 -quiet", None),
+    ],
+)
+def test_unusual_flags_and_labels_give_libsvm_s_predictions(command, flags, labels):
+    write_problem("two")
+    if labels:
+        relabel(labels)
+    libsvm(f"svm-train -e 1e-7 {flags} train theirs surplus")
+    command(f"svm-train -e 1e-7 {flags} train ours surplus")
+    probabilities = "-b 1" * ("-b" in flags)
+    theirs, ours = (
+        assert_predicts_as_libsvm(command, model, probabilities) for model in ("theirs", "ours")
+    )
+    np.testing.assert_array_equal(ours, theirs)
+
+
+@pytest.mark.parametrize(
+    ("flags", "labels", "warning"),
+    [
+        ("", [7], "7 is the only class"),
+        ("", [1.5, 2], "1.5 is class 1. For regression, pass -s 3"),
+        ("-c 2,5", [1, 2], "'2,5' is read as 2"),
+        ("-v 101", [1, 2], "more folds than rows"),
+        ("-s 2 -n 0.02 -b 1", [1], "no probabilities"),
+    ],
+)
+def test_a_likely_mistake_that_libsvm_accepts_is_warned_of(command, flags, labels, warning):
+    write_problem("two")
+    relabel(labels)
+    assert warning in command(f"svm-train -q {flags} train").err
+
+
+@pytest.mark.parametrize(
+    ("flags", "labels", "percent"),
+    [("", [2, 1], 99), ("-b 1", [2, 1], 99), ("", [1], 100), ("-t 4", [2, 1], 99)],
+)
+def test_a_fold_with_one_class_predicts_it(command, flags, labels, percent):
+    write_problem("two", precomputed=flags == "-t 4")
+    relabel(labels)
+    said = command(f"svm-train -v 5 -c 0.01 {flags} train").out
+    assert said == f"Cross Validation Accuracy = {percent}%\n"
+
+
+def test_values_are_read_as_c_reads_them(command):
+    """Debian's build refuses these, so it cannot be the judge."""
+    write_problem("two")
+    command("svm-train -s 0.0 -t 1 -d 2.5 -h 1.0 -g auto -c 2,5 -w1.5 3 train loose")
+    command("svm-train -t 1 -d 2 -c 2 -w1 3 train strict")
+    assert Path("loose").read_text() == Path("strict").read_text()
+
+
+def test_nu_need_only_be_feasible_for_the_whole_file(command):
+    write_rows("train", np.r_[0:3, 20:27][:, None] / 10, [1] * 3 + [2] * 7, keep_zeros=True)
+    assert command("svm-train -s 1 -n 0.6 -v 5 train").out == "Cross Validation Accuracy = 100%\n"
+
+
+@needs_libsvm
+@pytest.mark.parametrize("flags", ["-s 3", "-s 4", "-s 3 -t 4"])
+def test_a_regression_s_probability_model_both_ways(command, flags):
+    write_problem("real", precomputed="-t 4" in flags)
+    libsvm(f"svm-train {flags} -b 1 train theirs")
+    command(f"svm-train {flags} -b 1 train ours")
+    for model in ("theirs", "ours"):
+        assert_predicts_as_libsvm(command, model, "-b 1")
+        assert_predicts_as_libsvm(command, model)
+    ours, theirs = (float(header(name)["probA"][0]) for name in ("ours", "theirs"))
+    assert ours == pytest.approx(theirs, rel=0.15)  # The folds differ.
+
+
+def test_the_laplace_scale_leaves_out_wild_errors():
+    assert laplace_scale(np.array([1.0, -3.0] * 20 + [100.0])) == 2
+
+
+def test_the_marks_lie_between_the_quantiles_of_each_side():
+    expected = [-9, -7, -5, -3, -1, 0.5, 1.5, 2.5, 3.5, 4.5]
+    assert density_marks(np.r_[5:0:-1, -10:0].astype(float)) == expected
+
+
+def test_a_one_class_model_s_probabilities(command):
+    Path("model").write_text(
+        "svm_type one_class\nkernel_type linear\nnr_class 2\ntotal_sv 1\nrho 0\n"
+        "prob_density_marks -5 -4 -3 -2 -1 1 2 3 4 5\nSV\n1 1:1\n"
+    )
+    write_rows("test", [[-6], [-4.5], [-0.5], [2], [6]], [-1, -1, 1, 1, 1])
+    assert "80% (4/5)" in command("svm-predict -b 1 test model out").out
+    lines = ["-1 0.001 0.999", "-1 0.1 0.9", "-1 0.5 0.5", "1 0.7 0.3", "1 0.999 0.001"]
+    assert Path("out").read_text().splitlines() == ["label normal outlier", *lines]
+    write_problem("two")
+    command("svm-train -s 2 -b 1 train")
+    command("svm-predict -b 1 train train.model out")
+    labels, inlier, _ = np.loadtxt("out", skiprows=1).T
+    assert inlier[labels < 0].max() <= 0.5 <= inlier[labels > 0].min()
+    assert len(set(inlier)) > 8
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        MODEL.rstrip(),
+        MODEL.replace("\n", "\r\n").rstrip(),
+        MODEL.replace("\n", " \n") + "\n\n",
+        MODEL.replace("svm_type c_svc\n", "").replace("SV\n", "svm_type c_svc\nSV\n"),
+        MODEL.replace("nr_sv", "probA 1\nnr_sv"),
+    ],
+)
+def test_a_model_in_any_form_that_libsvm_reads(command, text):
+    Path("model").write_bytes(text.encode())
+    Path("test").write_text("7 1:1\n3 2:2")
+    assert "100% (2/2)" in command("svm-predict test model out").out
+
+
+@pytest.mark.parametrize(("rho", "label"), [("inf", 3), ("-inf", 7), ("-nan", 3)])
+def test_an_infinite_rho_decides_every_row(tmp_path, rho, label):
+    (tmp_path / "model").write_text(MODEL.replace("0.25", rho))
+    rows = np.tile([[1.0, 0.0], [0.0, 2.0]], (500, 1))
+    assert set(wm.load(tmp_path / "model").predict(rows)) == {label}
+
+
+@pytest.mark.parametrize("flags", ["-s 3", "-s 4", "-s 3 -v 2", "-s 4 -b 1"])
+def test_a_regression_always_states_c_and_epsilon(command, monkeypatch, flags):
+    calls = []
+
+    def recording(*data, **keywords):
+        calls.append(keywords)
+        return wm.train(*data, **keywords)
+
+    for module in ("svm_train", "svm_validation", "validation"):
+        monkeypatch.setattr(f"widemargin.cli.{module}.train", recording)
+    write_problem("real")
+    command(f"svm-train {flags} train")
+    expected = (1, 0.1 if "-s 3" in flags else 0)
+    assert {(keywords["C"], keywords["epsilon"]) for keywords in calls} == {expected}
+
+
+@needs_libsvm
+@pytest.mark.parametrize("flags", ["-s 3", "-s 4"])
+@pytest.mark.parametrize("unit", [1000, 0.2])
+def test_a_regression_s_defaults_do_not_follow_the_targets(command, flags, unit):
+    write_problem("real")
+    relabel((unit * np.loadtxt("train", usecols=0)).tolist()[:99])
+    libsvm(f"svm-train {flags} -e 1e-7 train theirs")
+    command(f"svm-train {flags} -e 1e-7 train ours")
+    theirs, ours = (assert_predicts_as_libsvm(command, model) for model in ("theirs", "ours"))
+    np.testing.assert_allclose(ours, theirs, atol=1e-3)
+
+
 @pytest.mark.parametrize(
     ("line", "cause"),
     [
-        ("svm-train -s 2 -b 1 train", "-b 1 is for the classifiers.*one-class"),
-        ("svm-train -s 3 -b 1 train", "-b 1 is for the classifiers.*regression"),
         ("svm-train -v 1 train", "2 or more folds"),
         ("svm-train train train", "overwrite an input"),
-        ("svm-train train", "train: .*label.*-s 3"),
+        ("svm-train huge", "huge: .*label.*-s 3"),
+        ("svm-train -s 1 -n 0.9 -v 2 uneven", "classes 5 and 9"),
         ("svm-train -t 4 -s 3 train", "line 1: .*precomputed"),
         ("svm-train -s 1 -n 0.9 uneven", "classes 5 and 9"),
         ("svm-predict -b 1 test model out", "model has no probabilities"),
@@ -156,6 +331,7 @@ def test_leaving_one_out_matches_libsvm(command, flags, targets):
 def test_refusals(command, line, cause):
     write_problem("real")
     Path("model").write_text(MODEL)
+    Path("huge").write_text("3e9 1:1\n1 1:2\n")
     Path("uneven").write_text("9 1:1\n9 1:2\n5 1:3\n")
     assert re.search(cause, command.error(line))
 
@@ -177,15 +353,16 @@ def test_a_model_s_values_follow_libsvm_s_formula(tmp_path, name):
         ("gamma 0.5", "gamma nan", "line 3: .*finite"),
         ("gamma 0.5", "gamma -1", "line 3: .*not negative"),
         ("gamma 0.5", "gamma 1\ngamma 2", "line 4: 'gamma' does not belong"),
-        ("nr_class 2", "nr_class 2000000000", "line 4: .*from 2 to 2,000"),
+        ("nr_class 2", "nr_class 2000000000", "line 4: .*from 1 to 2,000"),
         ("nr_class 2", "nr_class 3", "line 6: .*3 finite numbers"),
         ("total_sv 2", "total_sv 2000000000", "line 8: .*add up"),
         ("label 7 3", "label 7 7", "line 7: .*twice"),
         ("nr_sv 1 1", "nr_sv 3 -1", "line 8: .*whole numbers from 0"),
-        ("nr_sv", "probA 1\nnr_sv", "needs 'probB'"),
+        ("nr_sv", "probA 1\nprobB\nnr_sv", "needs 'probB'"),
+        ("nr_class 2\ntotal_sv 2\nrho 0.25\nlabel 7 3", "nr_class 1\nlabel 7", "every row 7"),
         ("SV\n1 1:1\n-1 2:2\n", "", "no 'SV' line"),
         ("-1 2:2\n", "", "1 of its 2 support vectors"),
-        ("2:2\n", "2:2", "line 11: .*cut short"),
+        ("2:2\n", "2:", "line 11: .*index:value"),
         ("2:2\n", "2:2\n1 1:1\n", "line 12: .*more support vectors"),
         ("-1 2:2", "2:2", "line 11: .*no coefficient"),
         ("rbf", "precomputed", "line 10: .*0:serial"),

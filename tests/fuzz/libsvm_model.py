@@ -3,6 +3,7 @@
 import numpy as np
 
 from widemargin.formats.libsvm_model import read_libsvm_model, write_libsvm_model
+from widemargin.formats.libsvm_probability import probability_numbers
 from widemargin.formats.libsvm_text import LibsvmError
 
 from .model_use import use
@@ -17,6 +18,8 @@ def seeds():
     two = b"nr_class 2\ntotal_sv 2\nrho 1\n"
     yield b"svm_type nu_svr\nkernel_type rbf\ngamma 2\n" + two + b"probA 1\nSV\n1 1:1\n-1 2:1\n"
     yield b"svm_type one_class\nkernel_type precomputed\n" + two + b"SV\n1 0:3\n1 0:1\n"
+    marks = b"prob_density_marks -5 -4 -3 -2 -1 1 2 3 4 5\n"
+    yield b"svm_type one_class\nkernel_type linear\n" + two + marks + b"SV\n1 1:3\n1 2:1"
     yield b"svm_type nu_svc\nkernel_type linear\n" + two + b"label 1 0\nnr_sv 2 0\nSV\n1\n1 1:1\n"
     yield b"svm_type epsilon_svr\nkernel_type sigmoid\ngamma 1\ncoef0 0\n" + two + b"SV\n1\n2\n"
 
@@ -31,5 +34,6 @@ def check(data, path):
     write_libsvm_model(model, path)
     again = read_libsvm_model(path)
     assert (again.task, again.kernel) == (model.task, model.kernel)
+    assert probability_numbers(again) == probability_numbers(model)
     for name in ("classes", "dual_coef", "intercept", "support", "n_features"):
         np.testing.assert_array_equal(getattr(again, name), getattr(model, name))

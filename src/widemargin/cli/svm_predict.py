@@ -5,16 +5,20 @@ example:
 """
 
 from argparse import ArgumentParser, Namespace
+from typing import Any
 
 import numpy as np
 
+from ..engine.csr import Array
 from ..formats.atomic import replacing
 from ..formats.libsvm_data import read_queries
-from ..formats.libsvm_model import integer_labels
-from ..formats.loading import load
+from ..formats.libsvm_model import SingleClass, integer_labels
+from ..formats.libsvm_probability import inlier_probability, probability_numbers
+from ..formats.loading import read_any_model
+from ..kernels import Kernel
 from ..model import Model
 from ..voting import predicted_labels
-from .libsvm_style import attach_values, check_probability_task, most_probable
+from .libsvm_style import accept_surplus, attach_values, most_probable, warn_of_surplus, whole
 from .options import check_output, input_path
 from .scores import RegressionScore
 from .terminal import say
@@ -27,24 +31,28 @@ def add_arguments(parser: ArgumentParser) -> None:
     add("data", type=input_path, metavar="test_file")
     add("model", metavar="model_file")
     add("output", metavar="output_file")
-    add(
-        "-b", type=int, choices=(0, 1), default=0, help="write probabilities, and label by them (0)"
-    )
+    accept_surplus(parser)
+    add("-b", type=whole, default=0, metavar="{0,1}", help="use the model's probabilities (0)")
     add("-q", action="store_true", dest="quiet", help="print only errors")
 
 
 def run(arguments: Namespace) -> None:
+    warn_of_surplus(arguments)
     check_output(arguments.output, arguments.data, arguments.model)
-    model = load(arguments.model)
-    _check_model(model, arguments)
+    stored = read_any_model(arguments.model)
+    _check_model(stored, arguments)
+    model = _constant(stored.label) if isinstance(stored, SingleClass) else stored
+    is_regression = isinstance(stored, Model) and stored.task == "regress"
+    if not arguments.quiet:
+        _say_probability_model(stored, bool(arguments.b))
+    writes_probabilities = arguments.b and not is_regression
     errors, n_correct, n_labelled = RegressionScore(), 0, 0
     with replacing(arguments.output) as file:
-        if arguments.b:
-            labels = integer_labels(predicted_labels(model.classes))
-            file.write(f"labels {' '.join(map(str, labels))}\n".encode())
+        if writes_probabilities:
+            file.write(f"{_heading(stored)}\n".encode())
         for queries in read_queries(arguments.data, model):
-            if arguments.b:
-                predicted, probabilities = most_probable(queries.model, queries.rows)
+            if writes_probabilities:
+                predicted, probabilities = _with_probabilities(queries.model, queries.rows)
                 form = "%.17g" + " %g" * probabilities.shape[1] + "\n"
                 rows = np.column_stack([predicted, probabilities])
             else:
@@ -54,11 +62,11 @@ def run(arguments: Namespace) -> None:
             present = ~np.isnan(queries.targets)
             n_labelled += int(present.sum())
             n_correct += int((predicted == queries.targets).sum())
-            if model.task == "regress":
+            if is_regression:
                 errors.add(queries.targets[present], predicted[present])
     if arguments.quiet or not n_labelled:
         return
-    if model.task == "regress":
+    if is_regression:
         facts = errors.facts()
         say(f"Mean squared error = {facts['mse']:g} (regression)")
         say(f"Squared correlation coefficient = {facts['squared_correlation']:g} (regression)")
@@ -67,13 +75,64 @@ def run(arguments: Namespace) -> None:
         say(f"Accuracy = {percent:g}% ({n_correct}/{n_labelled}) (classification)")
 
 
-def _check_model(model: Model, arguments: Namespace) -> None:
-    if model.encoding is not None or predicted_labels(model.classes).dtype.kind not in "iuf":
+def _check_model(model: Model | SingleClass, arguments: Namespace) -> None:
+    if isinstance(model, Model) and (
+        model.encoding is not None or predicted_labels(model.classes).dtype.kind not in "iuf"
+    ):
         raise ValueError(
             f"{arguments.model} takes a table, or has labels that are not numbers. "
             "Use 'widemargin predict'."
         )
-    if arguments.b:
-        check_probability_task(model.task)
-        if model.calibration is None:
-            raise ValueError(f"{arguments.model} has no probabilities. Train it with -b 1.")
+    if arguments.b and not _has_probabilities(model):
+        raise ValueError(f"{arguments.model} has no probabilities. Train it with -b 1.")
+
+
+def _has_probabilities(model: Model | SingleClass) -> bool:
+    if isinstance(model, SingleClass):
+        return model.has_probabilities
+    return model.calibration is not None or probability_numbers(model) is not None
+
+
+def _constant(label: int) -> Model:
+    """A model that gives `label` for every row: a regression with nothing but an intercept."""
+    return Model(
+        task="regress",
+        kernel=Kernel("linear"),
+        n_features=1,
+        vectors=np.zeros((0, 1)),
+        support=np.zeros(0, np.int64),
+        dual_coef=np.zeros((1, 0)),
+        intercept=np.array([float(label)]),
+        origin={"index_base": 0},
+    )
+
+
+def _say_probability_model(model: Model | SingleClass, is_used: bool) -> None:
+    """These lines are LIBSVM's, to the letter, since scripts look for them."""
+    if not is_used:
+        if _has_probabilities(model):
+            say("Model supports probability estimates, but disabled in prediction.")
+    elif isinstance(model, Model) and model.task == "regress":
+        numbers = probability_numbers(model)
+        assert numbers is not None
+        say("Prob. model for test data: target value = predicted value + z,")
+        say(f"z: Laplace distribution e^(-|z|/sigma)/(2sigma),sigma={numbers[0]:g}")
+
+
+def _heading(model: Model | SingleClass) -> str:
+    if isinstance(model, SingleClass):
+        return f"labels {model.label}"
+    if model.classes is None:
+        return "label normal outlier"
+    return f"labels {' '.join(map(str, integer_labels(model.classes)))}"
+
+
+def _with_probabilities(model: Model, rows: Any) -> tuple[Array, Array]:
+    """Each row's label, and a probability for each name in the heading."""
+    if model.task == "classify":
+        return most_probable(model, rows)
+    predicted = model.predict(rows)
+    if (marks := probability_numbers(model)) is None:  # The constant of a single class.
+        return predicted, np.ones((len(predicted), 1))
+    inlier = inlier_probability(model.decision_function(rows), marks)
+    return predicted, np.column_stack([inlier, 1 - inlier])

@@ -1,17 +1,24 @@
 """Predictions for rows that a model has not seen, from further fits with the same settings."""
 
 from collections.abc import Callable
-from functools import partial
 from typing import Any
 
 import numpy as np
 
 from ..engine.csr import Array
-from ..model import Model
 from ..report import Progress
 from ..splits import Splits
 from ..training import train
 from .terminal import progress_bar
+
+FitAndPredict = Callable[[Any, Array | None, Any, dict[str, Any]], Array]
+"""Predictions, from the rows to fit, their targets, the queries and the keywords of `train`."""
+
+
+def _train_and_predict(
+    rows: Any, targets: Array | None, queries: Any, keywords: dict[str, Any]
+) -> Array:
+    return train(rows, targets, **keywords).predict(queries, threads=keywords.get("threads"))
 
 
 def predict_held_out(
@@ -19,10 +26,9 @@ def predict_held_out(
     targets: Array | None,
     splits: Splits,
     keywords: dict[str, Any],
-    predict: Callable[[Model, Any], Array] | None = None,
+    fit_and_predict: FitAndPredict = _train_and_predict,
 ) -> tuple[Array, Array]:
     """The rows that the splits hold out, and the prediction for each."""
-    predict = predict or partial(Model.predict, threads=keywords.get("threads"))
     tested: list[Array] = []
     predictions = []
     layout = "Scoring {percentage:3.0f}%|{bar}| {elapsed}"
@@ -42,6 +48,6 @@ def predict_held_out(
                 fit_rows, queries = rows[np.ix_(fit, fit)], rows[np.ix_(test, fit)]
             else:
                 fit_rows, queries = rows[fit], rows[test]
-            predictions.append(predict(train(fit_rows, part, **settings), queries))
+            predictions.append(fit_and_predict(fit_rows, part, queries, settings))
             tested.append(test)
     return np.concatenate(tested), np.concatenate(predictions)

@@ -6,8 +6,8 @@ first label. Otherwise the two agree, and its rho is minus the intercept.
 
 from __future__ import annotations
 
-import math
 from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
 from typing import Any, NoReturn, TextIO
 
 import numpy as np
@@ -17,7 +17,9 @@ from ..kernels import Kernel
 from ..limits import MAX_CLASSES, MAX_FEATURES
 from ..model import Model
 from .atomic import FilePath, replacing
-from .libsvm_text import Chunk, LibsvmError, open_text, read_chunks, read_line, stack
+from .libsvm_header import INT_MAX, Header
+from .libsvm_probability import PROBABILITY_LINES, probability_numbers
+from .libsvm_text import Chunk, LibsvmError, open_text, read_chunks, stack
 
 # Both are in the order of svm-train's numbers.
 SVM_TYPES = {
@@ -39,11 +41,26 @@ KERNEL_PARAMETERS = {
     "rbf": ("gamma",),
     "sigmoid": ("gamma", "coef0"),
 }
-_KEYS = (
-    *("svm_type", "kernel_type", "degree", "gamma", "coef0", "nr_class", "total_sv", "rho"),
-    *("label", "probA", "probB", "prob_density_marks", "nr_sv"),
-)
-_INT_MAX = 2**31 - 1
+# It outweighs any sum of kernel values, as an infinite rho does, and float32 can hold it.
+_HUGE_RHO = 1e38
+
+
+@dataclass(frozen=True)
+class SingleClass:
+    """What svm-train makes of rows that all have one label. No `Model` has just one class."""
+
+    svm_type: str
+    kernel: Kernel
+    label: int
+    has_probabilities: bool
+
+    def refusal(self, path: FilePath) -> LibsvmError:
+        """The error for a caller that needs a Model."""
+        cause = (
+            f"it was trained on one class, so it labels every row {self.label}. Only "
+            "'widemargin svm-predict' takes such a model. Train it on two classes or more."
+        )
+        return LibsvmError(path, None, cause)
 
 
 def write_libsvm_model(model: Model, path: FilePath) -> None:
@@ -53,7 +70,8 @@ def write_libsvm_model(model: Model, path: FilePath) -> None:
     if model.encoding is not None or model.scaling is not None:
         _refuse_export(
             "standardisation or a table's encoding",
-            "Scale the data first and train without them, or export to .c or .onnx",
+            "Export to .c or .onnx, which hold the scaling. Or scale the rows yourself and train "
+            "on those, and then scale every row that LIBSVM predicts in the same way",
         )
     header = "".join(f"{line}\n" for line in _header_lines(model))
     with replacing(path) as file:
@@ -61,11 +79,21 @@ def write_libsvm_model(model: Model, path: FilePath) -> None:
         file.writelines(line.encode() for line in _vector_lines(model))
 
 
+def write_single_class(model: SingleClass, path: FilePath) -> None:
+    """With no pair of classes, the lines that have a number for each pair are bare."""
+    lines = [f"svm_type {model.svm_type}", *_kernel_lines(model.kernel)]
+    lines += ["nr_class 1", "total_sv 0", "rho", f"label {model.label}"]
+    if model.has_probabilities:
+        lines += ["probA", "probB"]
+    with replacing(path) as file:
+        file.write("\n".join([*lines, "nr_sv 0", "SV", ""]).encode())
+
+
 def integer_labels(labels: Array) -> Array:
     """Class labels as LIBSVM holds them, or a ValueError."""
     for label in labels.tolist():
         is_number = isinstance(label, int | float | np.number) and labels.dtype.kind not in "mM"
-        if isinstance(label, bool) or not is_number or label % 1 or abs(label) > _INT_MAX:
+        if isinstance(label, bool) or not is_number or label % 1 or abs(label) > INT_MAX:
             _refuse_export(f"the label {label!r}", "Use whole numbers of 32 bits for classes")
     return labels.astype(np.int64)
 
@@ -90,13 +118,16 @@ def _svm_type(model: Model) -> str:
     return nu_form if is_nu else plain
 
 
-def _header_lines(model: Model) -> Iterator[str]:
-    kernel = model.kernel
-    n_classes = None if model.classes is None else len(model.classes)
-    yield f"svm_type {_svm_type(model)}"
+def _kernel_lines(kernel: Kernel) -> Iterator[str]:
     yield "kernel_type " + next(key for key, name in KERNEL_TYPES.items() if name == kernel.name)
     for name in KERNEL_PARAMETERS.get(kernel.name, ()):
         yield f"{name} {_spell([float(getattr(kernel, name))])}"
+
+
+def _header_lines(model: Model) -> Iterator[str]:
+    n_classes = None if model.classes is None else len(model.classes)
+    yield f"svm_type {_svm_type(model)}"
+    yield from _kernel_lines(model.kernel)
     yield f"nr_class {n_classes or 2}"
     yield f"total_sv {len(model.support)}"
     yield f"rho {_spell((-_sign(n_classes) * model.intercept).tolist())}"
@@ -107,6 +138,8 @@ def _header_lines(model: Model) -> Iterator[str]:
             yield f"probA {_spell((-model.calibration.slope).tolist())}"
             yield f"probB {_spell((-_sign(n_classes) * model.calibration.offset).tolist())}"
         yield f"nr_sv {_spell(model.n_support.tolist())}"
+    if (numbers := probability_numbers(model)) is not None:
+        yield f"{PROBABILITY_LINES[model.task][0]} {_spell(numbers)}"
     yield "SV"
 
 
@@ -136,63 +169,28 @@ def _entries(vectors: Matrix, row: int, base: int) -> dict[int, Any]:
     return dict(zip((indices + base).tolist(), values.tolist(), strict=True))
 
 
-class _Header:
-    """The lines before "SV": a key and its values on each."""
-
-    def __init__(self, file: TextIO, path: FilePath) -> None:
-        self.path = path
-        self.entries: dict[str, tuple[int, list[str]]] = {}
-        self.n_lines = 0
-        while line := read_line(file, path, self.n_lines + 1):
-            self.n_lines += 1
-            key, *words = line.split(None, MAX_CLASSES**2 // 2) or [""]
-            if key == "SV" and not words:
-                return
-            if key in self.entries or (key and key not in _KEYS):
-                raise LibsvmError(path, self.n_lines, f"{key[:40]!r} does not belong here.")
-            if key:
-                self.entries[key] = self.n_lines, words
-        raise LibsvmError(path, None, "the model is cut short: it has no 'SV' line.")
-
-    def refuse(self, key: str, needs: str) -> NoReturn:
-        line = self.entries[key][0] if key in self.entries else None
-        raise LibsvmError(self.path, line, f"the model needs '{key}' with {needs}.")
-
-    def words(self, key: str) -> list[str]:
-        return self.entries[key][1] if key in self.entries else []
-
-    def choice(self, key: str, choices: Iterable[str]) -> str:
-        if (word := " ".join(self.words(key))) not in choices:
-            self.refuse(key, f"one of {', '.join(choices)}")
-        return word
-
-    def numbers(self, key: str, count: int = 1) -> Array:
-        try:
-            numbers = [float(word) for word in self.words(key)]
-        except ValueError:
-            numbers = []
-        if len(numbers) != count or not all(map(math.isfinite, numbers)):
-            self.refuse(key, "a finite number" if count == 1 else f"{count} finite numbers")
-        return np.array(numbers)
-
-    def integers(self, key: str, low: int, high: int = _INT_MAX, count: int = 1) -> Array:
-        numbers = self.numbers(key, count)
-        if ((numbers % 1 != 0) | (numbers < low) | (numbers > high)).any():
-            self.refuse(key, f"only whole numbers from {low:,} to {high:,}")
-        return numbers.astype(np.int64)
-
-
 def read_libsvm_model(path: FilePath) -> Model:
     """Read a model of any of LIBSVM's five types. Its classes keep the file's order."""
+    model = read_libsvm_file(path)
+    if isinstance(model, SingleClass):
+        raise model.refusal(path)
+    return model
+
+
+def read_libsvm_file(path: FilePath) -> Model | SingleClass:
+    """Read whatever svm-train writes."""
     with open_text(path) as file:
-        header = _Header(file, path)
+        header = Header(file, path)
         svm_type = header.choice("svm_type", SVM_TYPES)
         task = SVM_TYPES[svm_type]
         kernel, params = _read_kernel(header)
-        most_classes = MAX_CLASSES if task == "classify" else 2
-        n_classes = int(header.integers("nr_class", 2, most_classes)[0])
+        fewest, most = (1, MAX_CLASSES) if task == "classify" else (2, 2)
+        n_classes = int(header.integers("nr_class", fewest, most)[0])
+        if n_classes == 1:
+            label = int(header.integers("label", -INT_MAX - 1)[0])
+            return SingleClass(svm_type, kernel, label, _has_sigmoids(header))
         n_vectors = int(header.integers("total_sv", 0)[0])
-        rho = header.numbers("rho", n_classes * (n_classes - 1) // 2)
+        rho = _read_rho(header, task, n_classes)
         class_fields = _read_classes(header, n_classes, n_vectors) if task == "classify" else {}
         chunks = _read_vectors(file, header, n_classes - 1, n_vectors)
     if kernel.name == "precomputed":
@@ -213,12 +211,12 @@ def read_libsvm_model(path: FilePath) -> Model:
         dual_coef=np.ascontiguousarray(sign * coefficients.T),
         intercept=-sign * rho,
         params={"task": task, "kernel": kernel.name, **params},
-        origin={"index_base": base, "svm_type": svm_type},
+        origin={"index_base": base, "svm_type": svm_type, **_read_probability_line(header, task)},
         **class_fields,
     )
 
 
-def _read_kernel(header: _Header) -> tuple[Kernel, dict[str, Any]]:
+def _read_kernel(header: Header) -> tuple[Kernel, dict[str, Any]]:
     name = KERNEL_TYPES[header.choice("kernel_type", KERNEL_TYPES)]
     params = {
         key: (header.integers(key, 0) if key == "degree" else header.numbers(key)).item()
@@ -229,15 +227,39 @@ def _read_kernel(header: _Header) -> tuple[Kernel, dict[str, Any]]:
     return Kernel(name, **params), params
 
 
-def _read_classes(header: _Header, n_classes: int, n_vectors: int) -> dict[str, Any]:
-    classes = header.integers("label", -_INT_MAX - 1, count=n_classes)
+def _read_rho(header: Header, task: str, n_classes: int) -> Array:
+    """LIBSVM writes an infinite rho for a class of weight 0, and for a one-class nu of 1.
+
+    It tests whether the decision value is above 0, so a NaN has the effect of a rho of infinity.
+    """
+    rho = header.numbers("rho", n_classes * (n_classes - 1) // 2, finite=task == "regress")
+    return np.nan_to_num(rho, nan=_HUGE_RHO, posinf=_HUGE_RHO, neginf=-_HUGE_RHO)
+
+
+def _read_probability_line(header: Header, task: str) -> dict[str, list[float]]:
+    if task not in PROBABILITY_LINES:
+        return {}
+    key, count = PROBABILITY_LINES[task]
+    if key not in header.entries:
+        return {}
+    # Only -b 1 needs these, so a model whose numbers are not finite still predicts.
+    numbers = header.numbers(key, count, finite=False)
+    return {key: numbers.tolist()} if np.isfinite(numbers).all() else {}
+
+
+def _has_sigmoids(header: Header) -> bool:
+    return "probA" in header.entries and "probB" in header.entries
+
+
+def _read_classes(header: Header, n_classes: int, n_vectors: int) -> dict[str, Any]:
+    classes = header.integers("label", -INT_MAX - 1, count=n_classes)
     if len(set(classes.tolist())) < n_classes:
         header.refuse("label", "no label twice")
     n_support = header.integers("nr_sv", 0, count=n_classes)
     if n_support.sum() != n_vectors:
         header.refuse("nr_sv", f"counts that add up to total_sv, {n_vectors}")
     fields: dict[str, Any] = {"classes": classes, "n_support": n_support}
-    if "probA" in header.entries or "probB" in header.entries:
+    if _has_sigmoids(header):
         from ..calibration import Calibration
 
         n_pairs = n_classes * (n_classes - 1) // 2
@@ -246,19 +268,15 @@ def _read_classes(header: _Header, n_classes: int, n_vectors: int) -> dict[str, 
     return fields
 
 
-def _read_vectors(file: TextIO, header: _Header, n_leading: int, n_vectors: int) -> list[Chunk]:
+def _read_vectors(file: TextIO, header: Header, n_leading: int, n_vectors: int) -> list[Chunk]:
     path = header.path
     chunks, count = [], 0
-    for chunk, source in read_chunks(
-        file, path, first_line=header.n_lines + 1, n_leading=n_leading
-    ):
+    for chunk, _ in read_chunks(file, path, first_line=header.n_lines + 1, n_leading=n_leading):
         chunk.refuse(np.isnan(chunk.leading[:, 0]), "this support vector has no coefficient.")
         chunk.refuse(
             np.arange(len(chunk)) + count >= n_vectors,
             f"there are more support vectors than total_sv, {n_vectors}.",
         )
-        if not source.text.endswith("\n"):
-            raise LibsvmError(path, int(chunk.lines[-1]), "the model is cut short in this line.")
         chunks.append(chunk)
         count += len(chunk)
     if count < n_vectors:

@@ -1,11 +1,17 @@
 """Opens a model in whichever format it is."""
 
+from __future__ import annotations
+
 import os
+from typing import TYPE_CHECKING
 
 from ..limits import MAX_FEATURES
 from ..model import Model
 from .atomic import FilePath
 from .libsvm_layout import widened
+
+if TYPE_CHECKING:
+    from .libsvm_model import SingleClass
 
 
 def load(path: FilePath, *, n_features: int | None = None) -> Model:
@@ -15,7 +21,9 @@ def load(path: FilePath, *, n_features: int | None = None) -> Model:
     LIBSVM's files do not state their width, so `n_features` can raise it to that of the queries.
     """
     path = os.fspath(path)
-    model = _read(path)
+    model = read_any_model(path)
+    if not isinstance(model, Model):
+        raise model.refusal(path)
     if n_features is None or n_features == model.n_features:
         return model
     if "svm_type" not in model.origin or not model.n_features < n_features <= MAX_FEATURES:
@@ -23,7 +31,8 @@ def load(path: FilePath, *, n_features: int | None = None) -> Model:
     return widened(model, n_features)
 
 
-def _read(path: str) -> Model:
+def read_any_model(path: str) -> Model | SingleClass:
+    """As `load`, but it also takes a LIBSVM classifier of one class."""
     with open(path, "rb") as file:
         if not file.seekable():
             raise ValueError(f"{path}: a model cannot be read from a pipe. Save it to a file.")
@@ -32,10 +41,14 @@ def _read(path: str) -> Model:
         from .model_file import read_model
 
         return read_model(path)
-    from .libsvm_model import read_libsvm_model
+    from .libsvm_header import HEADER_KEYS
+    from .libsvm_model import read_libsvm_file
     from .libsvm_text import DECOMPRESSORS
 
-    if b"svm_type" in start or os.path.splitext(path)[1].lower() in DECOMPRESSORS:
-        return read_libsvm_model(path)
+    # LIBSVM reads the lines of its header in any order.
+    first_words = tuple(f"{key} ".encode() for key in HEADER_KEYS)
+    has_key = b"svm_type" in start or start.startswith(first_words)
+    if has_key or os.path.splitext(path)[1].lower() in DECOMPRESSORS:
+        return read_libsvm_file(path)
     cause = "it is neither a widemargin model nor a LIBSVM model" if start else "it is empty"
     raise ValueError(f"{path}: {cause}. Give a file that 'widemargin train' or Model.save wrote.")
