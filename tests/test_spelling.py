@@ -81,6 +81,7 @@ def test_different_words_stay_apart(pair):
         ({"a": 50, "A": 50}, ("A", "a")),
         ({"a": 1, "A": 1}, ("A", "a")),
         ({"a": 900, "A": 60, "b": 40}, ("A", "a", "b")),
+        ({"a": 50, "A": 50, "other": 3, "unknown": 3}, ("A", "a", "other", "unknown")),
         ({"AA": 25, "Aa": 50, "aa": 25}, ("AA", "Aa", "aa")),
         ({"a": 30, "A": 30, "b": 30, "B": 1}, ("A", "B", "a", "b")),
         ({"a": 9, "A": 9, "Ａ": 9, "Other": 9, "other": 9, "b": 9}, ("A", "a", "b", "Other")),

@@ -22,6 +22,7 @@ ANY_CASE, CASED_CODES, EXACT = MATCHINGS = ("any case", "cased codes", "exact")
 # Genotypes (Aa), units (mW) and chords (Am) have two letters. Three make words: Red, yes, USA.
 _THREE_LETTERS = re.compile(r"(?:[\W\d_]*+[^\W\d_]){3}")
 _SHORT_WORDS = frozenset(["no", "ok"])
+_COMMON_ROWS = 5
 # Soft hyphens, spaces and joiners of no width, and marks of the direction of writing.
 _INVISIBLE = re.compile("[\xad\u200b-\u200f\u202a-\u202e\u2060\u2066-\u2069\ufeff]")
 _BEFORE_SMALL_DIGITS = re.compile(r"(?<=\d)(?=[⁰¹²³⁴-⁹₀-₉¼-¾⅐-⅞])")
@@ -38,19 +39,21 @@ def key_of(category: str, matching: str) -> str:
 def learn_matching(counts: Mapping[str, float]) -> str:
     """The matching for a column that has this many rows of each category.
 
-    Case is taken to be the meaning where most categories are short codes, and some code is common
-    in two cases. A few rows of "m" among many of "M" are slips of the shift key.
+    Case is taken to be the meaning in a column of short codes, if some code is common in two
+    cases. The codes must be most of its categories, or nine tenths of its rows. A few rows of "m"
+    among many of "M" are slips of the shift key.
     """
     spellings: defaultdict[str, float] = defaultdict(float)
     for category, count in counts.items():
         spellings[_plain(category)] += count
     codes = list(filter(_is_short_code, spellings))
-    if 2 * len(codes) <= len(spellings):
+    n_rows = sum(spellings.values())
+    n_other_rows = n_rows - sum(spellings[code] for code in codes)
+    if 2 * len(codes) <= len(spellings) and 10 * n_other_rows > n_rows:
         return ANY_CASE
     cases = defaultdict(list)
     for code in codes:
         cases[_without_case(code)].append(spellings[code])
-    n_rows = sum(spellings.values())
     for sizes in cases.values():
         if len(sizes) > 1 and _is_common(sorted(sizes)[-2], sum(sizes), n_rows):
             return CASED_CODES
@@ -63,7 +66,7 @@ def _is_common(n_spelled_so: float, n_of_code: float, n_rows: float) -> bool:
     It needs five rows, or fewer in a tiny table. They must be a tenth of the code's rows, or a
     twentieth of the whole column.
     """
-    enough_rows = n_spelled_so >= min(5, n_rows / 10)
+    enough_rows = n_spelled_so >= min(_COMMON_ROWS, n_rows / 10)
     return enough_rows and n_spelled_so >= min(n_of_code / 10, n_rows / 20)
 
 
@@ -75,7 +78,7 @@ def find_classes(labels: Iterable[str], classes: Sequence[str]) -> Array:
     """
     categories = [category_of(name) for name in classes]
     # Each class counts as common, since training has already kept it apart from the others.
-    matching = learn_matching(dict.fromkeys(categories, np.inf))
+    matching = learn_matching(dict.fromkeys(categories, _COMMON_ROWS))
     by_text, by_value = _unique_places(classes), _unique_places(categories)
     by_key = _unique_places([key_of(category, matching) for category in categories])
 
