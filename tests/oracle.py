@@ -1,5 +1,6 @@
-"""Plain NumPy twins of the kernels and of the optimality conditions."""
+"""Plain NumPy twins of the kernels, of the optimality conditions and of the two objectives."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -127,20 +128,74 @@ class Dual:
         linear = self.coef @ self.targets - self.epsilon * np.abs(self.coef).sum()
         return float(linear - quadratic / 2)
 
+    def loss(self, values):
+        """The primal objective of these decision values, apart from the penalty on the weights.
+
+        A nu classifier counts as the C classifier whose C is its bound. A nu regression gets the
+        tube that suits it best.
+        """
+        task, nu, bounds = self.params["task"], self.params["nu"], self.bounds()
+        if task == "classify":
+            return bounds @ np.maximum(1 - self.targets * values, 0)
+        if task == "outliers":
+            return bounds @ np.maximum(-values, 0)
+        errors, tube, tube_cost = np.abs(self.targets - values), self.epsilon, 0.0
+        if nu is not None:
+            tube = _weighted_quantile(errors, bounds, 1 - nu)
+            tube_cost = nu * bounds.sum() * tube
+        return tube_cost + bounds @ np.maximum(errors - tube, 0)
+
+    def primal(self, values, square, intercept):
+        """The primal objective of a model whose weights have this squared length."""
+        if self.params["bias"] == "regularized":
+            square = square + intercept**2
+        offset = intercept * self.coef.sum() if self.params["task"] == "outliers" else 0.0
+        return float(square / 2 + self.loss(values) + offset)
+
+    def lower_bound(self, square):
+        """The dual objective that goes with `primal`, given the squared sum of the rows."""
+        targets = self.targets
+        if self.params["bias"] == "regularized":
+            square = square + math.fsum(self.coef) ** 2
+        elif self.params["task"] == "regress":
+            targets = targets - np.median(targets)  # The coefficients sum to zero.
+        return float(self.coef @ targets - self.epsilon * np.abs(self.coef).sum() - square / 2)
+
+    def constant_primal(self):
+        """The primal objective of the best model without weights, by trying its likely values."""
+        if self.params["task"] == "outliers":
+            return 0.0
+        tries = [-1.0, 0.0, 1.0]
+        if self.params["task"] == "regress":
+            shares = np.linspace(0, 1, 41)
+            tries += [_weighted_quantile(self.targets, self.weights, share) for share in shares]
+        if self.params["bias"] == "regularized":
+            tries += [sign * share * self.bounds().sum() for sign in (-1, 1) for share in (0.1, 1)]
+        return min(self.primal(np.full(len(self.coef), value), 0.0, value) for value in tries)
+
+
+def _weighted_quantile(values, weights, share):
+    order = np.argsort(values)
+    place = np.searchsorted(np.cumsum(weights[order]), share * weights.sum())
+    return values[order[min(place, len(values) - 1)]]
+
 
 def support_block(model, X, dtype=np.float64):
     """The kernel of the training rows with the support vectors."""
     if model.kernel.name == "precomputed":
         return dense(X[:, model.support], dtype)
-    X = standardized(model, X, dtype)
-    if (
-        model.kernel.name == "linear"
-        and model.params["bias"] == "free"
-        and model.task != "outliers"
-    ):
-        # The coefficients sum to zero, so this changes every gradient alike, and spares digits.
-        X = X - np.median(X, axis=0)
+    X = kernel_rows(model, X, dtype)
     return kernel_values(model.kernel, X, X[model.support])
+
+
+def kernel_rows(model, X, dtype=np.float64):
+    """The training rows, standardised if the model is, and centred where that spares digits."""
+    free_sum = model.params["bias"] == "free" and model.task != "outliers"
+    if not (model.kernel.name == "linear" and free_sum):
+        return standardized(model, X, dtype)
+    # The coefficients sum to zero, so centring changes every gradient alike.
+    X = dense(X, dtype)
+    return (X - np.median(X, axis=0)) / (1 if model.scaling is None else model.scaling.deviation)
 
 
 def duals(model, X, y=None, sample_weight=None, dtype=np.float64):
@@ -168,3 +223,36 @@ def kkt_violation(model, X, y=None, sample_weight=None, dtype=np.float64):
 
 def dual_objective(model, X, y=None, sample_weight=None):
     return sum(dual.objective() for dual in duals(model, X, y, sample_weight))
+
+
+def objectives(model, X, y=None, sample_weight=None):
+    """For each decision value: its `Dual`, the primal objective of what `decision_function`
+    returns, and the dual objective that bounds it from below."""
+    values = model.decision_function(X, shape="ovo").reshape(X.shape[0], -1)
+    for index, dual in enumerate(duals(model, X, y, sample_weight)):
+        intercept = model.intercept[index]
+        if model.kernel.name == "linear":
+            deviation = 1 if model.scaling is None else model.scaling.deviation
+            square = np.square(model.coef[index] * deviation).sum()
+            terms = dual.coef[:, None] * kernel_rows(model, X)[dual.rows]
+            dual_square = sum(math.fsum(column) ** 2 for column in terms[dual.coef != 0].T)
+        else:
+            square = dual_square = dual.coef @ dual.scores
+        primal = dual.primal(values[dual.rows, index], square, intercept)
+        yield dual, primal, dual.lower_bound(dual_square)
+
+
+def duality_gap(model, X, y=None, sample_weight=None):
+    """The largest relative duality gap, after asserting that the coefficients are feasible."""
+    found = objectives(model, X, y, sample_weight)
+    return max((primal - lower) / abs(primal) for _, primal, lower in found)
+
+
+def assert_converged(model, X, y=None, sample_weight=None):
+    """Recompute whichever test the model's report says that it passed."""
+    assert model.report.converged, model.report.reason
+    if model.report.criterion == "violation":
+        assert kkt_violation(model, X, y, sample_weight, np.longdouble) <= model.params["tol"]
+    else:
+        assert model.kernel.name == "linear"
+        assert abs(duality_gap(model, X, y, sample_weight)) <= 1e-5

@@ -5,8 +5,10 @@
 prints each problem that needs a look, then a tally. `draw(seed)` gives that problem again.
 """
 
+import copy
 import dataclasses
 import faulthandler
+import os
 import signal
 import sys
 import time
@@ -19,9 +21,10 @@ from scipy import sparse
 
 import oracle
 import widemargin as wm
+from judge import fault_in, fault_in_probabilities, fault_in_shortfall, fault_on_shifting
 from problems import peer_of
 
-SOUND = ("solved", "stopped short", "refused")
+SOUND = ("solved", "stopped short", "refused", "useless")
 FAULTS = ("wrong", "crashed", "hung")
 SLOW_SECONDS, HUNG_SECONDS = 2, 15
 # Errors that name a real obstacle in the problem.
@@ -38,6 +41,10 @@ class Case:
     def train(self, **changes):
         return wm.train(self.X, self.y, warn=False, **self.keywords | changes)
 
+    @property
+    def data(self):
+        return self.X, self.y, self.keywords.get("sample_weight")
+
     def __str__(self):
         settings = [
             f"{name}={value:.2g}" if isinstance(value, float) else f"{name}={value}"
@@ -53,6 +60,12 @@ class Dice:
     def __init__(self, seed):
         self.rng, self.traits = np.random.default_rng(seed), []
         self.harshness = self.pick(0.3, 1, 1, 2)
+
+    def fork(self):
+        """Dice that note their traits here, but whose throws leave these dice's own as they are."""
+        twin = copy.copy(self)
+        twin.rng = self.rng.spawn(1)[0]
+        return twin
 
     def pick(self, *options):
         return options[self.rng.integers(len(options))]
@@ -83,6 +96,7 @@ def draw(seed):
     keywords = _settings(dice, n_rows)
     y = _targets(dice, X, keywords)
     X, y = _distorted(dice, X, y)
+    X = _with_raw_columns(dice.fork(), X)
     if dice.has("weights", 0.3):
         reach = dice.pick(0.5, 0.5, 3, 8)
         weights = dice.power(-reach, reach, n_rows) * dice.pick(1, 1, dice.power(-8, 8))
@@ -169,6 +183,26 @@ def _distorted(dice, X, y):
     return X, y
 
 
+def _with_raw_columns(dice, X):
+    """Columns as they come out of a database. Some follow the first feature, and some are noise."""
+    rng, n_rows, columns = dice.rng, len(X), []
+
+    def shares():
+        return dice.pick(rng.random(n_rows), np.argsort(np.argsort(X[:, 0])) / n_rows)
+
+    if dice.has("fill values", 0.08):
+        count, feature = dice.pick(1, 1, n_rows // 10), rng.integers(X.shape[1])
+        X[rng.integers(n_rows, size=count), feature] = dice.pick(-9999, 999_999, 1e20, 9.97e36)
+    if dice.has("timestamps", 0.1):
+        a_second = dice.pick(1, 1, 1000)
+        columns.append(np.round(a_second * (1.7e9 + dice.pick(86_400, 3e7) * shares())))
+    if dice.has("ids", 0.08):
+        columns.append(dice.pick(1, 1e9) + np.round(dice.pick(n_rows, 1e8) * shares()))
+    if dice.has("amounts", 0.08):
+        columns.append(np.round(np.exp(dice.pick(3, 10) + 10 * shares() ** 2), 2))
+    return np.column_stack([X, *columns])
+
+
 def _laid_out(dice, X, keywords):
     layouts = ["C", "C", "Fortran", "csr"]
     if keywords["kernel"] == "precomputed":
@@ -180,40 +214,6 @@ def _laid_out(dice, X, keywords):
     dice.traits.append(f"{layout} {dtype}")
     X = X.astype(dtype, order="F" if layout == "Fortran" else "C")
     return sparse.csr_array(X) if layout == "csr" else X
-
-
-def fault_in(model, case):
-    """Why the oracle rejects a model as a solution of the case, or None."""
-    data = case.X, case.y, case.keywords.get("sample_weight")
-    tol = model.params["tol"]
-    try:
-        duals = list(oracle.duals(model, *data))
-        if model.task == "outliers":
-            tol *= min(1, model.params["nu"] * duals[0].weights.sum())
-        if not all(dual.violation() <= tol for dual in duals):
-            # The oracle's own rounding may be to blame.
-            violation = oracle.kkt_violation(model, *data, np.longdouble)
-            if not violation <= tol:
-                return f"violation {violation:.3g} against {tol:.3g}"
-    except AssertionError as error:
-        return f"infeasible: {error}"
-    if model.report is None:
-        return None
-    values = model.decision_function(case.X, shape="ovo").reshape(case.X.shape[0], -1)
-    misfit = max(dual.misfit(column[dual.rows]) for dual, column in zip(duals, values.T))
-    if not misfit <= 2 * tol + _rounding_of_values(model):
-        return f"decision values off by {misfit:.3g} against {tol:.3g}"
-    return None
-
-
-def _rounding_of_values(model):
-    size = 1e4 * np.abs(model.intercept).max()
-    if model.kernel.name == "linear" and len(model.support):
-        # The weight vector is rounded, and then meets the rows' offset.
-        vectors = oracle.standardized(model, model.vectors)
-        centre = np.median(vectors, axis=0)
-        size += np.abs(model.dual_coef).max(axis=0) @ np.abs(vectors - centre) @ np.abs(centre)
-    return 2.0**-52 * size
 
 
 def peer_solves(model, case):
@@ -234,7 +234,8 @@ def peer_solves(model, case):
             return False
     found = {"support": kept[peer.support_], "dual_coef": peer.dual_coef_, "report": None}
     found["n_support"] = peer.n_support_
-    return not peer.fit_status_ and not fault_in(dataclasses.replace(model, **found), case)
+    twin = dataclasses.replace(model, hyperplanes=None, **found)
+    return not peer.fit_status_ and not fault_in(twin, case)
 
 
 def judge(case):
@@ -244,22 +245,31 @@ def judge(case):
         with warnings.catch_warnings(action="error"):
             model = case.train()
     except Exception as error:
-        refused = isinstance(error, ValueError) and any(words in str(error) for words in REFUSALS)
-        verdict = "refused" if refused else "hung" if isinstance(error, TimeoutError) else "crashed"
-        return verdict, repr(error), time.process_time() - started
+        return _verdict_on(error), repr(error), time.process_time() - started
     seconds = time.process_time() - started
     if not (np.isfinite(model.dual_coef).all() and np.isfinite(model.intercept).all()):
         return "wrong", "the model is not finite", seconds
     with np.errstate(all="ignore"):
         if model.report.converged:
-            fault = fault_in(model, case)
+            try:
+                fault = fault_in(model, case) or fault_on_shifting(model, case)
+                fault = fault or (os.environ.get("NOPROB") is None and fault_in_probabilities(case))
+            except TimeoutError as error:
+                return "hung", f"{error!r} in a further fit", seconds
             return "wrong" if fault else "solved", fault, seconds
+        if fault := fault_in_shortfall(model, case):
+            return "wrong", fault, seconds
         needless = "margin vanishes" not in model.report.reason and peer_solves(model, case)
-    return (
-        "gave up early" if needless else "stopped short",
-        str(model.report).split("\n")[0],
-        seconds,
-    )
+    return "gave up early" if needless else "stopped short", str(model.report), seconds
+
+
+def _verdict_on(error):
+    if isinstance(error, TimeoutError):
+        return "hung"
+    if isinstance(error, ValueError) and "worse than a constant" in str(error):
+        return "useless"
+    refused = isinstance(error, ValueError) and any(words in str(error) for words in REFUSALS)
+    return "refused" if refused else "crashed"
 
 
 def main(count, first=0):

@@ -130,11 +130,7 @@ class Formulation:
         settings, levels, outcome = self.settings, solution.levels, solution.outcome
         scale, intercept, has_margin = 1.0, sum(levels) / len(levels), True
         if settings.task == "outliers":
-            # Every row below its bound is on or inside the boundary, so must come out above 0.
-            top, bottom = solution.extremes[0]
-            rounding = min(intercept - bottom, self.problem.tol)
-            intercept = max(intercept, top if math.isfinite(top) else intercept + rounding)
-            intercept += 1e-6 * self.problem.tol + 1e-13 * abs(intercept)
+            intercept = self._boundary(solution, intercept)
         elif self.problem.least_margin:
             margin = (levels[1] - levels[0]) / 2
             if has_margin := margin > self.problem.least_margin:
@@ -168,6 +164,16 @@ class Formulation:
             relative_gap(solution.objective, solution.duality_gap) if by_gap else None,
             None if solution.weights is None else solution.weights * scale,
         )
+
+    def _boundary(self, solution: Solution, level: float) -> float:
+        """Every row below its bound is on or inside the boundary, so must come out above 0."""
+        (top, bottom), tol = solution.extremes[0], self.problem.tol
+        if not math.isfinite(top):
+            top = level + min(level - bottom, tol)
+        elif solution.outcome == Outcome.OUT_OF_PRECISION:
+            top = min(top, level + tol + 1e-9 * abs(level))  # Its error bound may be anything.
+        intercept = max(level, top)
+        return intercept + 1e-6 * tol + 1e-13 * abs(intercept)
 
     def _upset(self, solution: Solution) -> bool:
         """In nu regression a coefficient is the difference of two halves, whose rounding can upset

@@ -7,6 +7,12 @@ from typing import Any
 from .engine.csr import Array
 
 KERNEL_NAMES = ("rbf", "linear", "poly", "sigmoid", "precomputed")
+KERNEL_PARAMETERS = {
+    "poly": ("degree", "gamma", "coef0"),
+    "rbf": ("gamma",),
+    "sigmoid": ("gamma", "coef0"),
+}
+"""The settings that each kernel reads."""
 
 
 @dataclass(frozen=True)

@@ -156,11 +156,3 @@ class Model:
             f"<Model: {self.task}, {self.kernel.name} kernel, {classes}"
             f"{self.n_features:,} {layout}features, {len(self.support):,} support vectors>"
         )
-
-
-def check_model(model: Any, function: str) -> None:
-    if not isinstance(model, Model):
-        raise TypeError(
-            f"{function} takes a widemargin Model, not {type(model).__name__}. "
-            "A fitted estimator keeps one in model_."
-        )

@@ -46,18 +46,19 @@ def unresolved(
             "separable with this kernel. Use a finite C."
         )
     opening = f"float64 cannot resolve this problem to tol={settings.tol:g}"
-    gap = relative_gap(solution.primal - solution.duality_gap, solution.duality_gap)
+    gap = relative_gap(solution.objective, solution.duality_gap)
+    knob = "raise nu" if settings.nu is not None and settings.task != "regress" else "lower C"
+    cure = f"{suspect()} Standardize the features, or {knob}.".lstrip()
+    constant = constant_objective()
+    if not solution.primal <= constant + _SOUND_GAP * abs(constant):
+        raise ValueError(f"{opening}: the best model found is worse than a constant. {cure}")
     if gap <= _SOUND_GAP:
         return (
             f"{opening}. {_SOUND} all the same: as far as float64 can tell, its objective is "
             f"within a share of {max(gap, 1e-15):.0e} of the optimum."
         )
-    knob = "raise nu" if settings.nu is not None and settings.task != "regress" else "lower C"
-    cure = f"{suspect()} Standardize the features, or {knob}.".lstrip()
-    if not solution.primal <= constant_objective():
-        raise ValueError(f"{opening}: the best model found is worse than a constant. {cure}")
     return (
-        f"{opening}. The model is better than a constant but may be poor: its objective is "
+        f"{opening}. The model may be poor: its objective is "
         f"{solution.primal:.4g}, and the optimum may be as low as {solution.objective:.4g}. {cure}"
     )
 

@@ -4,7 +4,7 @@ import dataclasses
 from typing import Any
 
 from ..formats.class_names import class_names
-from ..formats.libsvm_model import KERNEL_PARAMETERS
+from ..kernels import KERNEL_PARAMETERS
 from ..model import Model
 from ..preparation.spelling import case_pair
 from .terminal import aligned, counted

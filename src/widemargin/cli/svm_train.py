@@ -17,7 +17,6 @@ from ..engine.csr import Array
 from ..formats.libsvm_data import kernel_block, read_libsvm
 from ..formats.libsvm_layout import in_libsvm_order
 from ..formats.libsvm_model import (
-    KERNEL_PARAMETERS,
     KERNEL_TYPES,
     SVM_TYPES,
     SingleClass,
@@ -27,7 +26,7 @@ from ..formats.libsvm_model import (
 )
 from ..formats.libsvm_probability import PROBABILITY_LINES, density_marks, laplace_scale
 from ..formulations import require_feasible_nu
-from ..kernels import Kernel
+from ..kernels import KERNEL_PARAMETERS, Kernel
 from ..limits import MAX_WEIGHT
 from ..model import Model
 from ..splits import fold_splits

@@ -80,7 +80,7 @@ class Coordinator(Descent[Sequence[Call]]):
             steps=self.steps,
             rounds=self.rounds,
             kernel_values=self.kernel_values + self._remote_values,
-            primal=self._objective + self._duality_gap,
+            primal=self._primal,
             duality_gap=self._duality_gap,
         )
 
@@ -207,13 +207,13 @@ class Coordinator(Descent[Sequence[Call]]):
 
     def _certify(self) -> tuple[Extremes, float]:
         answers = self._ask(call("certify", self._levels))
-        extremes, objectives, gaps, values = map(np.array, zip(*answers, strict=True))
-        self._duality_gap = float(gaps.sum())
+        extremes, parts, values = map(np.array, zip(*answers, strict=True))
         top, bottom = extremes[..., 0].max(axis=0), extremes[..., 1].min(axis=0)
         level = float(self._levels[0])
-        self._objective, self._remote_values = float(objectives.sum()), int(values.sum())
+        self._objective, gap, self._duality_gap = parts.sum(axis=0).tolist()
         if self.problem.regularized:
             self._objective -= level * level / 2
+        self._primal, self._remote_values = self._objective + gap, int(values.sum())
         return list(zip(top.tolist(), bottom.tolist(), strict=True)), level
 
     def _refresh(self, margin: float, small: float) -> None:
@@ -224,12 +224,11 @@ class Coordinator(Descent[Sequence[Call]]):
             self._send("catch_up", self.ledger.batches(self._size), True)
 
     def _remember(self) -> None:
-        primal = self._objective + self._duality_gap
-        if self.precise and primal < (math.inf if self._best is None else self._best[0]):
-            self._best = primal, self.ledger.copy()
+        if self.precise and self._primal < (math.inf if self._best is None else self._best[0]):
+            self._best = self._primal, self.ledger.copy()
 
     def _return_to_best(self) -> None:
-        if self._best is not None and self._best[0] < self._objective + self._duality_gap:
+        if self._best is not None and self._best[0] < self._primal:
             self.ledger = self._best[1].copy()
             self._open()
             self._survey()

@@ -282,12 +282,13 @@ class Shard:
         """Clear the scores of the support vectors that were not in doubt."""
         self._forget(self._unchecked)
 
-    def certify(self, levels: Array) -> tuple[Array, float, float, int]:
-        """The surveyed rows' certain extremes, their parts of the objective and of the duality gap
-        at these multipliers, and the kernel values computed."""
+    def certify(self, levels: Array) -> tuple[Array, Array, int]:
+        """The surveyed rows' certain extremes; their parts of the objective and of the duality gap
+        at these multipliers, without and with an allowance for rounding; and the kernel values."""
         active = self._active
-        gap = active.duality_gap(levels.tolist(), LIKELY_ERROR)
-        return np.array(active.certain_extremes()), active.objective(), gap, self._kernel_values
+        gaps = [active.duality_gap(levels.tolist(), trust) for trust in (0.0, LIKELY_ERROR)]
+        parts = np.array([active.objective(), *gaps])
+        return np.array(active.certain_extremes()), parts, self._kernel_values
 
     def loss_of_constant(self, value: float) -> float:
         """These rows' part of the primal objective, if every decision value were `value`."""

@@ -26,8 +26,8 @@ RELATIVE_GAP = 1e-5
 """The duality gap, over the objective, at which a fit has converged."""
 ROUNDING = 2.0**-51
 """What a sum may be off by, over the root of the sum of its squared terms: four roundings."""
+_SCORE_ERROR = 1e-12  # of the scores' size: a Model may add the same terms in another order
 _SCORE_RESOLUTION = 1e-9  # of the scores' size: a violation below this is not worth insisting on
-_SUM_ERROR = 1e-12  # of the variables' total size, by which a group's sum may be off
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,7 +71,7 @@ class Certificate:
 def certify(
     problem: Problem, beta: Array, point: Array, scores: Array, lift: Array, combined: Array
 ) -> Certificate:
-    """The certificate of `beta` and `point`, which holds the weights and then the biases.
+    """The certificate of a feasible `beta` and `point`, which holds the weights and then the biases.
 
     `scores` are the products of the weights with the centred rows, and the kernel adds `lift` to
     each row. `combined` is `ExtendedRows.combine_carefully` of `beta`.
@@ -79,7 +79,8 @@ def certify(
     width = len(lift)
     weights, lifted = point[:width].copy(), point[:width] * lift
     intercept = float(point[width] - lifted.sum()) if problem.regularized else math.nan
-    errors = ROUNDING * (np.abs(scores) + np.abs(lifted).sum() + abs(point[width]))
+    errors = _SCORE_ERROR * (np.abs(scores) + np.median(np.abs(scores)))
+    errors += ROUNDING * (np.abs(lifted).sum() + abs(point[width]))
     scores = scores + lifted.sum()
     variables = problem.variables.copy()
     variables[1] = beta
@@ -103,10 +104,7 @@ def certify(
         misfit, doubt = np.append(misfit, sums[0] - intercept), np.append(doubt, noise[width])
         primal += intercept * intercept / 2
     else:
-        wanted = group_sums(problem)
-        primal += (levels * wanted).sum()
-        if not np.abs(sums - wanted).max() <= _SUM_ERROR * np.abs(beta).sum():
-            misfit += math.inf  # These variables are not feasible, so they show nothing.
+        primal += (levels * group_sums(problem)).sum()
 
     # A variable's loss is its gradient times the bound that the gradient points to.
     gradient = variables[0] - scores.repeat(active.sides) - levels[problem.groups]

@@ -11,6 +11,7 @@ Newton's method does not mind the columns' scales, so raw timestamps and amounts
 from __future__ import annotations
 
 import math
+from dataclasses import replace
 
 import numpy as np
 
@@ -36,6 +37,7 @@ _RUNAWAY = 30.0  # times the violation before, that makes a step worth taking ba
 _BLOCK_SIZE = 5000  # about the most variables that the solver takes at once
 _MOST_STEPS, _MOST_FAILURES = 150, 3
 _MOST_IDLE_STEPS = 12  # that may go by without halving the duality gap or the violation
+_SUM_ERROR = 1e-14  # of the variables' total size, by which a group's sum may be off
 _FAR_GROWTH = 1e6  # how much larger the variable of a far row may get in one step
 # With a huge C, the duality gap closes only once rounding leaves no row inside its margin. Weights
 # that are longer by this share see to that, and change nothing else that can be measured.
@@ -58,8 +60,10 @@ class ProximalPath:
         square = mean_square + problem.regularized
         self.longest_square = 2 * float(gram.rows.sizes.max()) if gram.uneven else square
 
-        # A hard margin needs a hinge too. Variables that get this far are beyond float64's reach.
-        far = max(1e16 * band / mean_square, float(np.abs(self.beta).max()))
+        # A hard margin needs a hinge too. Its variables are beyond float64's reach once their terms
+        # are 1e16 times the scores. Finite bounds are cut only so that no square overflows.
+        reach = 1e16 if np.isinf(self.variables[2:]).any() else 1e50
+        far = max(reach * band / mean_square, float(np.abs(self.beta).max()))
         np.clip(self.variables[2:], -far, far, out=self.variables[2:])
         self.bound = float((hi - lo).mean())
         self.weights = np.maximum((hi - lo) / (self.bound * stretch), 1e-100)
@@ -212,12 +216,19 @@ class ProximalPath:
         return combined
 
     def _certify(self) -> Certificate:
-        combined, unbiased = self._refresh(), self.point.copy()
+        beta, combined, unbiased = self.beta, self._refresh(), self.point.copy()
+        sum_error = np.abs(self.residual[self.rows.n_features :]).max()
+        if not (self.problem.regularized or sum_error <= _SUM_ERROR * np.abs(beta).sum()):
+            # Variables that miss their sums bound nothing, so the nearest that meet them stand in.
+            nearest = replace(self.problem, variables=self.problem.variables.copy())
+            nearest.start_from(np.nan_to_num(beta))
+            beta = nearest.variables[1]
+            combined = self.rows.combine_carefully(beta)
         unbiased[self.rows.n_features :] = 0
         scores = self.rows.scores(unbiased)[:: self.sides]
         factors = [1.0, 1 + _CLEARANCE] if self.watch.violation < _CLEARANCE else [1.0]
         certificates = [
-            certify(self.problem, self.beta, by * self.point, by * scores, self.lift, combined)
+            certify(self.problem, beta, by * self.point, by * scores, self.lift, combined)
             for by in factors
         ]
         return min(certificates, key=Certificate.rank)

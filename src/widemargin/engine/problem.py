@@ -148,6 +148,6 @@ class Solution:
     primal: float
     """The primal objective of the model that this solution gives."""
     duality_gap: float
-    """`primal` less the dual objective, as closely as float64 can tell."""
+    """`primal` less the dual objective, with an allowance for the rounding of the scores."""
     weights: Array | None = None
     """A linear kernel's weights, if they were found in the primal. `sums` then come from them."""

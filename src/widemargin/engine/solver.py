@@ -66,7 +66,7 @@ class Solver(Descent[Array]):
         if self.problem.sums is None and self.all.n_support:
             self._recompute(slice(None), self.precise)
         outcome, extremes, violation = self._converge()
-        everything, objective, gap = self.all, self.all.objective(), self._duality_gap()
+        everything = self.all
         return Solution(
             everything.variables[1],
             everything.coefficients(),
@@ -74,13 +74,13 @@ class Solver(Descent[Array]):
             everything.levels[: everything.n_groups],
             extremes,
             violation,
-            objective,
+            everything.objective(),
             outcome,
             self.rounds.steps,
             self.rounds.count,
             self.kernel_values,
-            objective + gap,
-            gap,
+            self._primal(),
+            everything.duality_gap(everything.levels, LIKELY_ERROR),
         )
 
     def beta(self) -> Array:
@@ -151,11 +151,11 @@ class Solver(Descent[Array]):
         self._previous = _NOTHING
         return self.all.certain_extremes(), self.all.level
 
-    def _duality_gap(self) -> float:
-        return self.all.duality_gap(self.all.levels, LIKELY_ERROR)
+    def _primal(self) -> float:
+        return self.all.objective() + self.all.duality_gap(self.all.levels, 0.0)
 
     def _remember(self) -> None:
-        primal = self.all.objective() + self._duality_gap()
+        primal = self._primal()
         if self.precise and primal < (math.inf if self._best is None else self._best[0]):
             self._best = primal, self.all.subset(np.arange(self.all.n_rows))
 

@@ -47,32 +47,33 @@ def _solve_linear(
     if problem.regularized:
         # This form is usually judged by its primal objective, which every violation adds to.
         problem.aim = 0.02
-    given = replace(problem, variables=problem.variables.copy())
     enough = max(_FEW_ROWS, min(_ROWS_PER_FEATURE * gram.rows.n_features, _MANY_ROWS))
-    path = None
+    path = primal = None
     if gram.uneven or (len(problem.rows) > enough and not budget.is_capped):
-        path = _followed_path(given, gram, budget, team)
+        path = _followed_path(problem, gram, budget, team)
     if path is not None:
-        if np.isfinite(path.beta).all():
-            problem.start_from(path.beta)
-        if not _suits_the_dual(problem, gram, team):
-            return _close_gap(path, gram, team)
+        start = replace(problem, variables=problem.variables.copy())
+        start.start_from(np.nan_to_num(path.beta))
+        suits_the_dual = _suits_the_dual(start, gram, team)
+        if gram.uneven or not suits_the_dual:
+            primal = _close_gap(path, gram, team)
+            # The dual solver is worth a try if it has little left to do, or few rows to do it on.
+            worth_trying = suits_the_dual or len(problem.rows) <= _FEW_ROWS
+            if primal.outcome != Outcome.OUT_OF_PRECISION or not worth_trying:
+                return primal
         budget = replace(budget, max_steps=budget.max_steps - path.steps)
+        if suits_the_dual:
+            problem = start
 
-    dual = Solver(problem, gram, budget, team, watch).solve()
+    best = dual = Solver(problem, gram, budget, team, watch).solve()
     if dual.outcome == Outcome.OUT_OF_PRECISION:
         budget = replace(budget, max_steps=budget.max_steps - dual.steps)
-        path = path or _followed_path(given, gram, budget, team)
-    if path is None:
-        return dual
-    best = dual
-    if dual.outcome == Outcome.OUT_OF_PRECISION:
-        primal = _close_gap(path, gram, team)
-        if primal.outcome != Outcome.OUT_OF_PRECISION or not dual.primal < primal.primal:
-            best = primal
-    return replace(
-        best, steps=path.steps + dual.steps, rounds=dual.rounds, kernel_values=dual.kernel_values
-    )
+        if path := path or _followed_path(problem, gram, budget, team):
+            primal = primal or _close_gap(path, gram, team)
+            if primal.outcome != Outcome.OUT_OF_PRECISION or not dual.primal < primal.primal:
+                best = primal
+    steps = dual.steps + (0 if path is None else path.steps)
+    return replace(best, steps=steps, rounds=dual.rounds, kernel_values=dual.kernel_values)
 
 
 def _followed_path(
@@ -135,21 +136,12 @@ def _close_gap(path: ProximalPath, gram: LinearGram, team: Team) -> Solution:
     # The violation is that of the coefficients, as in any other fit, with all their rounding.
     rebuilt = _survey(replace(problem, variables=active.variables, sums=None), gram, team)
     violation = _violation(problem, rebuilt)
-    is_feasible = gap < math.inf
-    if (
-        is_feasible
-        and certificate.excess <= 1
-        and violation <= problem.tolerance(rebuilt.top, rebuilt.bottom)
-    ):
+    if certificate.excess <= 1 and violation <= problem.tolerance(rebuilt.top, rebuilt.bottom):
         outcome = Outcome.SOLVED
     elif certificate.provable_shortfall <= 1:
         outcome, gap = Outcome.GAP_CLOSED, certificate.provable_gap
     else:
         outcome = Outcome.OUT_OF_STEPS if path.steps >= path.max_steps else Outcome.OUT_OF_PRECISION
-    if not is_feasible:  # The weights stand, but a Model's coefficients must keep their sums.
-        mended = replace(problem, variables=problem.variables.copy())
-        mended.start_from(np.nan_to_num(active.variables[1]))
-        active.assign(np.arange(active.n_variables), mended.variables[1])
     return Solution(
         beta=active.variables[1],
         coef=active.coefficients(),
@@ -157,7 +149,7 @@ def _close_gap(path: ProximalPath, gram: LinearGram, team: Team) -> Solution:
         levels=active.levels[: active.n_groups],
         extremes=active.certain_extremes(),
         violation=violation,
-        objective=certificate.primal - certificate.gap if is_feasible else rebuilt.objective(),
+        objective=certificate.primal - certificate.gap if gap < math.inf else rebuilt.objective(),
         outcome=outcome,
         steps=path.steps,
         rounds=0,

@@ -13,13 +13,14 @@ from typing import Any, NoReturn, TextIO
 import numpy as np
 
 from ..engine.csr import Array, Csr, Matrix
-from ..kernels import Kernel
+from ..kernels import KERNEL_PARAMETERS, Kernel
 from ..limits import MAX_CLASSES, MAX_FEATURES
 from ..model import Model
 from .atomic import FilePath, replacing
 from .libsvm_header import INT_MAX, Header
 from .libsvm_probability import PROBABILITY_LINES, probability_numbers
 from .libsvm_text import Chunk, LibsvmError, open_text, read_chunks, stack
+from .weight_vectors import needs_weights, weights_as_vectors
 
 # Both are in the order of svm-train's numbers.
 SVM_TYPES = {
@@ -35,11 +36,6 @@ KERNEL_TYPES = {
     "rbf": "rbf",
     "sigmoid": "sigmoid",
     "precomputed": "precomputed",
-}
-KERNEL_PARAMETERS = {
-    "poly": ("degree", "gamma", "coef0"),
-    "rbf": ("gamma",),
-    "sigmoid": ("gamma", "coef0"),
 }
 # It outweighs any sum of kernel values, as an infinite rho does, and float32 can hold it.
 _HUGE_RHO = 1e38
@@ -73,6 +69,8 @@ def write_libsvm_model(model: Model, path: FilePath) -> None:
             "Export to .c or .onnx, which hold the scaling. Or scale the rows yourself and train "
             "on those, and then scale every row that LIBSVM predicts in the same way",
         )
+    if needs_weights(model):
+        model = weights_as_vectors(model)
     header = "".join(f"{line}\n" for line in _header_lines(model))
     with replacing(path) as file:
         file.write(header.encode())

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from ..engine.csr import Array, Csr, Matrix
-from ..formats.libsvm_model import KERNEL_PARAMETERS
+from ..kernels import KERNEL_PARAMETERS
 from ..limits import MAX_SEARCH_CELLS
 from ..settings import ParameterError, Settings
 from ..training_set import TrainingSet
