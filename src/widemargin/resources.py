@@ -2,9 +2,10 @@
 
 import os
 import sys
-from contextlib import suppress
 from functools import cache
-from pathlib import Path
+from itertools import pairwise
+
+from . import control_groups
 
 MEGABYTE = 2**20
 
@@ -30,22 +31,44 @@ def resolve_memory(megabytes: float | None) -> float:
 def _usable_cores() -> int:
     affinity = getattr(os, "sched_getaffinity", None)
     cores = min(len(affinity(0)) if affinity else os.cpu_count() or 1, _core_quota())
-    # joblib and Dask give each worker process its share of the cores through this variable.
-    share = os.environ.get("OMP_NUM_THREADS", "")
-    return max(1, min(cores, int(share)) if share.isdecimal() else cores)
+    # joblib and Dask give each worker process its share of the cores through this variable. It
+    # may list a count for each level of nesting, and the first is for the outermost.
+    share = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
+    if share.isdecimal() and not _dask_left_its_share(share):
+        cores = min(cores, int(share))
+    return max(1, cores)
+
+
+def _dask_left_its_share(share: str) -> bool:
+    """Whether OMP_NUM_THREADS is only what Dask meant for the workers that this process started.
+
+    Dask hands its settings to a worker process by writing them into the parent's environment,
+    where they stay. It keeps a value that the user has set, so a 1 may be either's. But os.environ
+    lists variables in the order of their creation, and Dask creates this one right after
+    MALLOC_TRIM_THRESHOLD_. One that the user had already set comes earlier.
+    """
+    # Dask also writes this seed, which shows that it has started a worker.
+    if "distributed" not in sys.modules or os.environ.get("PYTHONHASHSEED") != "6640":
+        return False
+    from multiprocessing import parent_process
+
+    if parent_process() is not None:  # In a worker, the share is meant for this very process.
+        return False
+    written = sys.modules["dask"].config.get("distributed.nanny.pre-spawn-environ")
+    names = "MALLOC_TRIM_THRESHOLD_", "OMP_NUM_THREADS"
+    values = os.environ.get(names[0]), share
+    unchanged = values == tuple(str(written.get(name)) for name in names)
+    return unchanged and names in pairwise(os.environ)
 
 
 @cache
 def _core_quota() -> int:
-    quota = _control_group("cpu.max") or (
-        _control_group("cpu/cpu.cfs_quota_us") + _control_group("cpu/cpu.cfs_period_us")
-    )
-    return -(-quota[0] // quota[1]) if len(quota) == 2 else sys.maxsize
+    return min(control_groups.core_limits(), default=sys.maxsize)
 
 
 @cache
 def available_memory() -> int:
-    """The bytes of the machine, or of the container or address space if that has fewer."""
+    """The bytes of the machine, or fewer if a control group or `ulimit` allows fewer."""
     if sys.platform == "win32":
         import ctypes
 
@@ -55,14 +78,6 @@ def available_memory() -> int:
     import resource
 
     limits = [os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")]
-    limits += _control_group("memory.max") + _control_group("memory/memory.limit_in_bytes")
-    limits.append(resource.getrlimit(resource.RLIMIT_AS)[0])
+    limits += control_groups.memory_limits()
+    limits += [resource.getrlimit(kind)[0] for kind in (resource.RLIMIT_AS, resource.RLIMIT_DATA)]
     return min(limit for limit in limits if limit > 0)
-
-
-def _control_group(name: str) -> list[int]:
-    """The numbers in a Linux control group's file. "max" and -1 mean no limit, and are left out."""
-    with suppress(OSError):
-        words = Path("/sys/fs/cgroup", name).read_text().split()
-        return [int(word) for word in words if word.isdecimal()]
-    return []
