@@ -94,6 +94,20 @@ def test_too_little_room_is_a_memory_error_and_does_no_harm(kernel, n_classes, t
     assert outcomes[0] == "refused" and outcomes[-1] == "fitted"
 
 
+def test_a_fit_goes_on_with_no_room_for_another_stack():
+    output_of("""
+        X, y = rng.normal(size=(3000, 20)), np.arange(3000) % 3
+        expected = wm.train(X, y, threads=1)
+        threading.stack_size(2**30)
+        for spare in 500, 1500:  # room for no stack, and for one
+            with room(spare):
+                model = wm.train(X, y, threads=4)
+                values = model.decision_function(X, threads=4)
+            assert np.array_equal(values, expected.decision_function(X, threads=1))
+            assert threading.active_count() == 1
+    """)
+
+
 def test_the_stated_limits_are_refused_in_little_room(tmp_path):
     messages = output_of(
         """

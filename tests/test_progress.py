@@ -54,3 +54,10 @@ def test_the_bar_goes_to_standard_error(capsys):
     wm.train(*sample(), progress=True)
     out, err = capsys.readouterr()
     assert not out and "training 100%" in err
+
+
+def test_the_bar_starts_no_thread(monkeypatch):
+    monkeypatch.setattr("tqdm.std.tqdm.monitor", None)  # as if this were the first bar
+    monkeypatch.setattr("tqdm.auto.tqdm.monitor", None)
+    monkeypatch.setattr("threading.Thread.start", lambda thread: pytest.fail(f"Started {thread}"))
+    wm.train(*sample(n_rows=100), progress=True, threads=1)

@@ -50,6 +50,18 @@ def pair_costs(class_starts: Array, pairs: Sequence[tuple[int, int]]) -> list[fl
     return list(sizes.sum(axis=1) * np.sqrt(sizes.prod(axis=1)))
 
 
+def open_bar(**options: Any) -> Any:
+    """A tqdm bar that starts no thread."""
+    from tqdm.auto import tqdm
+
+    class Bar(tqdm):
+        # tqdm's monitor is a thread that would outlive the call, and warn if it had no room. It
+        # redraws bars that have learnt to skip updates, and with miniters=0 this one skips none.
+        monitor_interval = 0
+
+    return Bar(miniters=0, **options)
+
+
 class Meter:
     """The progress of some solves, which any threads may report. Use it with `with`.
 
@@ -115,9 +127,7 @@ class Meter:
 
     def _draw(self, progress: Progress) -> None:
         if self._bar is None:
-            from tqdm.auto import tqdm
-
             layout = "{desc} {percentage:3.0f}%|{bar}| {elapsed}<{remaining}{postfix}"
-            self._bar = tqdm(desc=self._activity, total=1.0, bar_format=layout, smoothing=0)
+            self._bar = open_bar(desc=self._activity, total=1.0, bar_format=layout, smoothing=0)
         self._bar.set_postfix_str(f"violation {progress.violation:.2g}", refresh=False)
         self._bar.update(progress.fraction - self._bar.n)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from .jobs import Job, Stop, Stopped
@@ -20,7 +21,10 @@ _START_COST = 3_000_000
 
 
 class Team:
-    """The calling thread and up to `threads - 1` others. Use it in a `with` block."""
+    """The calling thread and up to `threads - 1` others. Use it in a `with` block.
+
+    If the system refuses a thread, the team goes on with fewer, and lowers `threads`.
+    """
 
     def __init__(self, threads: int = 1, stop: Stop | None = None) -> None:
         self.threads = threads
@@ -32,8 +36,12 @@ class Team:
         return self
 
     def __exit__(self, *error: object) -> None:
+        self._end_pool()
+
+    def _end_pool(self) -> None:
         if self._pool is not None:
             self._pool.shutdown(cancel_futures=True)
+            self._pool = None
 
     def run(self, job: Job, at_once: int = sys.maxsize) -> None:
         """Finish a compiled job, on as many threads as it is worth."""
@@ -82,12 +90,17 @@ class Team:
                 self.stop.set()
 
         try:
-            helpers = [_submit(self._pool, guarded) for _ in range(threads - 1)]
+            helpers = _submit(self._pool, guarded, threads - 1)
             guarded()
             for helper in helpers:
                 # The timeout lets Windows deliver Ctrl-C.
                 while not (helper.cancel() or _ends_soon(helper)):
                     pass
+            if len(helpers) < threads - 1:
+                # The pool queued a call for the thread that it could not start, and another thread
+                # may be running it. There is no future to wait for, so wait for the whole pool.
+                self._end_pool()
+                self.threads = len(helpers) + 1
         except BaseException:
             self.stop.set()
             raise
@@ -95,11 +108,14 @@ class Team:
             raise next((error for error in errors if not isinstance(error, Stopped)), errors[0])
 
 
-def _submit(pool: ThreadPoolExecutor, work: Callable[[], None]) -> Any:
-    try:
-        return pool.submit(work)
-    except RuntimeError as error:  # Python's word for no room for a thread's stack
-        raise MemoryError(f"Could not use another thread ({error}). Lower `threads`.") from error
+def _submit(pool: ThreadPoolExecutor, work: Callable[[], None], count: int) -> list[Any]:
+    """The futures of `count` calls of `work`, or of fewer if a thread cannot be started."""
+    futures = []
+    # Python raises this when there is no room for a stack, or the limit on threads is reached.
+    with suppress(RuntimeError):
+        for _ in range(count):
+            futures.append(pool.submit(work))
+    return futures
 
 
 def _ends_soon(helper: Any) -> bool:
