@@ -230,6 +230,26 @@ def test_a_lost_cluster_is_a_clear_error(lost, monkeypatch):
             wd.train(spread(X), y, client, progress=lose)
 
 
+def test_a_scheduler_with_an_idle_timeout_stays_for_the_fit():
+    X, y = sample(n_rows=N_ROWS)
+    with (
+        local_cluster(n_workers=1, processes=False) as cluster,
+        Client(cluster, set_as_default=False) as client,
+    ):
+        scheduler = cluster.scheduler
+
+        def pause(progress):
+            # The timeout starts only now, since a busy machine may be slow to start the cluster.
+            if not scheduler.idle_timeout:
+                scheduler.idle_since, scheduler.idle_timeout = None, 1.5
+                time.sleep(2.5)
+
+        model = wd.train(spread(X), y, client, progress=pause)
+        scheduler.idle_timeout = None
+        assert client.status == "running"
+    assert_same_optimum(model, X, y)
+
+
 def test_bad_values_name_their_partition(client):
     X, y = sample(n_rows=N_ROWS)
     spoilt = lambda values: np.where(np.arange(N_ROWS) == 67, np.nan, values.T).T

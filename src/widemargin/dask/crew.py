@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import asyncio
 import time
 import uuid
 from collections.abc import Callable, Sequence
@@ -23,6 +24,7 @@ Result = TypeVar("Result")
 Call = Callable[[Shard], Any]
 
 _PATIENCE = 0.25  # seconds of waiting between looks at the cluster
+_HEARTBEAT = 0.5  # seconds between the empty tasks that show the scheduler that a fit is running
 _MOST_LOSSES = 5  # with no round finished between them
 _UNEVEN = 1.1  # of its share of the rows, that a worker keeps rather than have them moved
 
@@ -43,9 +45,12 @@ class Crew:
         """Since the last progress. Whoever makes some sets this to zero."""
 
     def __enter__(self) -> Crew:
+        loop = self._client.loop.asyncio_loop
+        self._heartbeat = asyncio.run_coroutine_threadsafe(_keep_scheduler_busy(self._client), loop)
         return self
 
     def __exit__(self, *error: object) -> None:
+        self._heartbeat.cancel()
         self._dismiss()
 
     def __len__(self) -> int:
@@ -177,6 +182,20 @@ class Crew:
                     actor.halt().result(_PATIENCE)
             with suppress(OSError):
                 self._client.cancel(futures)
+
+
+async def _keep_scheduler_busy(client: Any) -> None:
+    """Submit an empty task now and then, until cancelled.
+
+    Calls to actors bypass the scheduler, so one with an idle timeout would close in mid-fit. This
+    runs on the client's event loop, so it goes on while the fit's own thread solves a round.
+    """
+    while client.status == "running":
+        task = client.submit(int, key=f"widemargin-heartbeat-{uuid.uuid4().hex}")
+        try:
+            await asyncio.sleep(_HEARTBEAT)
+        finally:
+            task.release()
 
 
 def share_out(
