@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pytest
+import sklearn
 from numpy.testing import assert_array_equal
 from scipy import sparse
 
@@ -155,3 +156,14 @@ def test_bad_settings(settings, words):
 def test_partly_named_columns_are_not_taken_by_position():
     with pytest.raises(ValueError, match="lacks the columns"):
         check_queries(pd.DataFrame({"b": [1.0], 0: [2.0]}), 2, ("a", "b"))
+
+
+@pytest.mark.skipif("sparse_interface" not in sklearn.get_config(), reason="older scikit-learn")
+@pytest.mark.parametrize(
+    ("interface", "kind"), [("sparray", sparse.csr_array), ("spmatrix", sparse.csr_matrix)]
+)
+def test_sparse_rows_come_back_in_scikit_learn_s_interface(interface, kind):
+    X, y = sparse.csr_array(np.eye(4)), [0, 0, 1, 1]
+    with sklearn.config_context(sparse_interface=interface):
+        vectors = wm.train(X, y).support_vectors
+    assert type(vectors) is kind and (vectors != X).nnz == 0

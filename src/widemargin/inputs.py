@@ -61,8 +61,14 @@ def to_public(rows: Matrix) -> Any:
     """An array as it is, and sparse rows as SciPy has them."""
     if not isinstance(rows, Csr):
         return rows
-    matrix = require("scipy.sparse", "sklearn").csr_matrix
-    return matrix((rows.data, rows.indices, rows.indptr), shape=rows.shape)
+    return public_sparse_type()((rows.data, rows.indices, rows.indptr), shape=rows.shape)
+
+
+def public_sparse_type() -> Any:
+    """SciPy's `csr_matrix`, or `csr_array` if scikit-learn's `sparse_interface` asks for arrays."""
+    sparse, sklearn = require("scipy.sparse", "sklearn"), sys.modules.get("sklearn")
+    wants_arrays = sklearn is not None and sklearn.get_config().get("sparse_interface") == "sparray"
+    return sparse.csr_array if wants_arrays else sparse.csr_matrix
 
 
 def check_labels(y: Any, n_rows: int) -> tuple[Array, Array]:
