@@ -41,10 +41,18 @@ size_t wm_supported_targets(const wm_target **targets) {
     size_t count = 0;
 #ifdef WM_X86
     const unsigned fma = 1u << 12, xsave = 1u << 27, avx = 1u << 28;
-    const unsigned avx2 = 1u << 5, avx512f = 1u << 16, ymm_state = 0x06, zmm_state = 0xe6;
+    const unsigned ymm_state = 0x06, zmm_state = 0xe6;
+#ifdef _MSC_VER
+    /* MSVC's /arch flags let it use more than the leaves name: BMI1 and BMI2 with AVX2, and the
+     * DQ, CD, BW and VL parts of AVX-512. */
+    const unsigned avx2 = 1u << 5 | 1u << 3 | 1u << 8;
+    const unsigned avx512 = 1u << 16 | 1u << 17 | 1u << 28 | 1u << 30 | 1u << 31;
+#else
+    const unsigned avx2 = 1u << 5, avx512 = 1u << 16;
+#endif
     if (cpu_register(0, EAX) >= 7 && has(cpu_register(1, ECX), fma | xsave | avx)) {
         const unsigned features = cpu_register(7, EBX), saved = saved_registers();
-        if (has(features, avx2 | avx512f) && has(saved, zmm_state)) targets[count++] = &wm_avx512;
+        if (has(features, avx2 | avx512) && has(saved, zmm_state)) targets[count++] = &wm_avx512;
         if (has(features, avx2) && has(saved, ymm_state)) targets[count++] = &wm_avx2;
     }
 #endif
