@@ -3,6 +3,8 @@ PYTHON ?= python3
 METADATA := pyproject.toml setup.py
 COMPILED := $(wildcard csrc/*) $(shell find src -name '*.pyx' -o -name '*.pxd' -o -name '*.h')
 CYTHON = $(shell find src examples -name '*.pyx' -o -name '*.pxd')
+# Each file's tests stay in one process, so that they share their fixtures.
+PARALLEL := -n logical --maxprocesses 4 --dist loadfile
 
 .PHONY: demo test lint bench clean
 
@@ -10,7 +12,7 @@ demo: .venv-demo/installed
 	.venv-demo/bin/widemargin demo
 
 test: .venv-test/installed
-	.venv-test/bin/python -m pytest $(ARGS)
+	.venv-test/bin/python -m pytest $(or $(ARGS),$(PARALLEL))
 
 lint: .venv-test/linters
 	. .venv-test/bin/activate && ruff check && ruff format --check && cython-lint $(CYTHON) && mypy

@@ -26,6 +26,8 @@ def python_of(page):
     "page", [page for page in PAGES if python_of(page).strip()], ids=lambda page: page.name
 )
 def test_examples_run(page, tmp_path, monkeypatch):
+    if "import onnxruntime" in python_of(page):
+        pytest.importorskip("onnxruntime")
     script = tmp_path / f"{page.stem}_page.py"
     script.write_text(python_of(page), encoding="utf-8")
     monkeypatch.setenv("MPLBACKEND", "Agg")

@@ -25,7 +25,7 @@ jobs:
       - run: bash .ci/run
 
   platforms:
-    name: ${{ matrix.os }}, Python ${{ matrix.python }} ${{ matrix.pins }}
+    name: ${{ matrix.os }}, Python ${{ matrix.python }}
     runs-on: ${{ matrix.os }}
     timeout-minutes: 30
     strategy:
@@ -36,11 +36,26 @@ jobs:
           - { os: macos-latest, python: "3.13" }
           - { os: windows-latest, python: "3.13" }
           - { os: ubuntu-latest, python: "3.14" }
-          - { os: ubuntu-latest, python: "3.11", pins: "numpy==1.26.4 scikit-learn==1.6.0" }
     steps:
       - uses: actions/checkout@v5
       - uses: actions/setup-python@v6
         with:
           python-version: ${{ matrix.python }}
-      - run: python -m pip install ".[test]" ${{ matrix.pins }}
-      - run: python -m pytest --ignore tests/cross
+      - run: python -m pip install ".[test]"
+      - run: python -m pytest -n logical --dist loadfile --ignore tests/cross
+
+  oldest:
+    name: The oldest Python and dependencies allowed
+    runs-on: ubuntu-latest
+    timeout-minutes: 30
+    steps:
+      - uses: actions/checkout@v5
+      - uses: actions/setup-python@v6
+        with:
+          python-version: "3.11"
+      - run: python -m pip install uv
+      - name: Install each dependency at its floor in pyproject.toml
+        run: uv pip install --system --resolution lowest-direct -r pyproject.toml --extra test
+      - name: Build with those versions of Cython and setuptools
+        run: python -m pip install --no-deps --no-build-isolation .
+      - run: python -m pytest -n logical --dist loadfile --ignore tests/cross

@@ -24,7 +24,7 @@ jobs:
       - run: python -m pip install "cibuildwheel~=4.4"
       # Its settings, with the test command, are in pyproject.toml.
       - run: python -m cibuildwheel --output-dir wheelhouse
-      - uses: actions/upload-artifact@v4
+      - uses: actions/upload-artifact@v7
         with:
           name: wheels-${{ matrix.os }}
           path: wheelhouse/*.whl
@@ -36,7 +36,7 @@ jobs:
       - run: pipx run build --sdist
       - name: Install it and run the demo
         run: pipx run --spec dist/*.tar.gz widemargin demo
-      - uses: actions/upload-artifact@v4
+      - uses: actions/upload-artifact@v7
         with:
           name: sdist
           path: dist/*.tar.gz

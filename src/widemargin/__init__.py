@@ -1,5 +1,6 @@
 """Exact kernel support vector machines."""
 
+import sys
 from importlib import import_module
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
@@ -52,13 +53,26 @@ if TYPE_CHECKING:
 def __getattr__(name: str) -> Any:
     if name == "__all__":
         return _usable_names()
+    if name in _LINEAR_ONLY:
+        problem = f"widemargin has no {name}. Use {_LINEAR_ONLY[name]}."
+    elif name in _HOMES or name in _SUBMODULES:
+        from .extras import MissingExtra
+
+        try:
+            return _load(name)
+        except MissingExtra as error:
+            problem = str(error)
+    else:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    # `hasattr` needs an AttributeError, but `from widemargin import ...` would replace the text of
+    # one, and no class can be both errors. That statement asks from this function of importlib.
+    is_imported = sys._getframe(1).f_code.co_name == "_handle_fromlist"
+    raise (ImportError if is_imported else AttributeError)(problem)
+
+
+def _load(name: str) -> Any:
     if name in _SUBMODULES:
         return import_module(f".{name}", __name__)
-    if name in _LINEAR_ONLY:
-        # `from widemargin import ...` would replace the text of an AttributeError.
-        raise ImportError(f"widemargin has no {name}. Use {_LINEAR_ONLY[name]}.")
-    if name not in _HOMES:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     value = globals()[name] = getattr(import_module(f".{_HOMES[name]}", __name__), name)
     return value
 
