@@ -108,6 +108,15 @@ def test_a_fit_goes_on_with_no_room_for_another_stack():
     """)
 
 
+@pytest.mark.parametrize("spare", [40, 130, 300])
+def test_threads_leave_room_for_the_fit(spare):
+    output_of(f"""
+        X, y = rng.normal(size=(4000, 20)), np.arange(4000) % 2
+        with room({spare}):
+            wm.train(X, y, threads=32, memory=20).predict(X, threads=32)
+    """)
+
+
 def test_the_stated_limits_are_refused_in_little_room(tmp_path):
     messages = output_of(
         """

@@ -2,23 +2,27 @@
 
 import os
 import sys
+from contextlib import suppress
 from functools import cache
 from itertools import pairwise
 
 from . import control_groups
 
 MEGABYTE = 2**20
+# The address space that a thread takes on Linux: 8 MB of stack, and a 64 MB heap from glibc.
+_THREAD_BYTES = 72 * MEGABYTE
 
 
 def resolve_threads(threads: int | None) -> int:
     """None means every usable core; -1 does too, -2 all but one, and so on."""
     if threads is None:
-        return _usable_cores()
+        threads = -1
     if isinstance(threads, bool) or not hasattr(threads, "__index__") or threads == 0:
         raise ValueError(
             f"threads (n_jobs) must be a nonzero integer, or None for every core, not {threads!r}."
         )
-    return min(int(threads), 1024) if threads > 0 else max(1, _usable_cores() + 1 + threads)
+    wanted = min(int(threads), 1024) if threads > 0 else _usable_cores() + 1 + int(threads)
+    return min(wanted, _threads_with_room()) if wanted > 1 else 1
 
 
 def resolve_memory(megabytes: float | None) -> float:
@@ -26,6 +30,21 @@ def resolve_memory(megabytes: float | None) -> float:
     if megabytes is None:
         return min(2000 * MEGABYTE, available_memory() / 4)
     return min(megabytes * MEGABYTE, available_memory())
+
+
+def _threads_with_room() -> int:
+    """Under `ulimit -v`, threads get half of the address space left, and the work the rest."""
+    if sys.platform != "linux":
+        return sys.maxsize
+    import resource
+
+    limit = resource.getrlimit(resource.RLIMIT_AS)[0]
+    if limit == resource.RLIM_INFINITY:
+        return sys.maxsize
+    used = 0
+    with suppress(OSError), open("/proc/self/statm") as sizes:
+        used = int(sizes.read().split()[0]) * resource.getpagesize()
+    return 1 + max(limit - used, 0) // (2 * _THREAD_BYTES)
 
 
 def _usable_cores() -> int:

@@ -14,7 +14,6 @@ import dask
 import distributed
 from dask.utils import parse_timedelta
 
-from ..resources import resolve_threads
 from ..settings import Settings
 from .census import Census
 from .partitions import check_partition, summarise
@@ -121,7 +120,7 @@ class Crew:
                 [pieces[number] for number in numbers],
                 self.census.starts[numbers],
                 [self.census.codes[number] for number in numbers],
-                resolve_threads(workers[address]),
+                workers[address],
                 actor=True,
                 pure=False,
                 workers=[address],
