@@ -362,7 +362,12 @@ def test_random_state_seeds_the_folds():
     assert slopes(np.random.RandomState(3)) == slopes(np.random.RandomState(3))
 
 
-@pytest.mark.parametrize("name", ["LinearSVC", "LinearSVR", "l1_min_c"])
-def test_linear_names_say_what_to_use(name):
-    with pytest.raises(ImportError, match=f"no {name}. Use"):
-        getattr(wm, name)
+@pytest.mark.skipif("sparse_interface" not in sklearn.get_config(), reason="older scikit-learn")
+@pytest.mark.parametrize("interface", ["sparray", "spmatrix"])
+@pytest.mark.parametrize("name", ["SVC", "NuSVR", "OneClassSVM"])
+def test_sparse_attributes_have_the_interface_of_the_fit(name, interface):
+    rows, labels = sparse.csr_matrix(np.eye(4) + 1), [0, 0, 1, 1]
+    with sklearn.config_context(sparse_interface=interface):
+        fitted = getattr(wm, name)(kernel="linear").fit(rows, labels)
+    kinds = {type(each) for each in (fitted.support_vectors_, fitted.dual_coef_, fitted.coef_)}
+    assert kinds == {sparse.csr_array if interface == "sparray" else sparse.csr_matrix}

@@ -10,7 +10,6 @@ from dataclasses import replace
 
 import numpy as np
 import onnx
-import onnxruntime
 import pandas as pd
 import pytest
 from scipy import sparse
@@ -64,6 +63,7 @@ class InOnnx:
         self.path = folder / "model.onnx"
         wm.export(model, self.path)
         onnx.checker.check_model(self.path, full_check=True)
+        onnxruntime = pytest.importorskip("onnxruntime")
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = 1
         self.session = onnxruntime.InferenceSession(self.path, options)

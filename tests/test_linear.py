@@ -1,5 +1,6 @@
 """The linear kernel: its sums, the proximal steps, and the fits that they start."""
 
+import math
 import tracemalloc
 from fractions import Fraction
 
@@ -13,10 +14,12 @@ from oracle import kkt_violation
 from widemargin.engine.jobs import Stopped
 from widemargin.engine.linear import LinearGram
 from widemargin.engine.linear_newton import ProximalStep
-from widemargin.engine.linear_rows import ExtendedRows
+from widemargin.engine.linear_rows import ExtendedRows, column_sizes
 from widemargin.engine.linear_system import NewtonSystem
 from widemargin.engine.linear_watch import Watch
 from widemargin.engine.problem import Problem
+from widemargin.engine.rounds import Budget
+from widemargin.engine.solving import solve
 from widemargin.engine.team import Team
 from widemargin.geometry import Geometry
 from widemargin.inputs import check_rows
@@ -98,6 +101,27 @@ def test_extended_rows_match_numpy(layout, n_rows, sides):
 
 
 @pytest.mark.parametrize("layout", LAYOUTS)
+def test_careful_sums_round_only_their_products(layout):
+    X, target = make_rows(400, *LAYOUTS[layout])
+    (gram, centred), problem = gram_of(X), problem_of(target, 2, 2)
+    beta = np.random.default_rng(2).normal(size=800)
+    beta[[0, 798]] = 1e18, -1e18  # A plain sum of the biases would lose every term between these.
+    terms = beta[:, None] * extended(centred, problem)
+    sums, sizes = ExtendedRows(gram.rows, problem, 0, Team()).combine_carefully(beta)
+    np.testing.assert_allclose(sums, [math.fsum(column) for column in terms.T], rtol=1e-13)
+    np.testing.assert_allclose(sizes, np.linalg.norm(terms, axis=0), rtol=1e-13)
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_column_sizes_match_numpy(layout):
+    gram, centred = gram_of(make_rows(50, *LAYOUTS[layout])[0])
+    sample = np.arange(0, 50, 3)
+    counts, exponents = column_sizes(gram.rows, sample)
+    np.testing.assert_array_equal(counts, np.count_nonzero(centred[sample], axis=0))
+    np.testing.assert_array_equal(exponents, np.frexp(centred[sample])[1].sum(axis=0))
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
 @pytest.mark.parametrize("n_bytes", [0, 1e9])  # without a factor, and with one
 @pytest.mark.parametrize(("n_groups", "regularized"), [(1, False), (2, False), (1, True)])
 def test_proximal_steps_meet_their_optimality_conditions(layout, n_bytes, n_groups, regularized):
@@ -105,13 +129,14 @@ def test_proximal_steps_meet_their_optimality_conditions(layout, n_bytes, n_grou
     (gram, centred), problem = gram_of(X), problem_of(target, n_groups, n_groups, regularized)
     p, beta, lo, hi = problem.variables
     rows, matrix = ExtendedRows(gram.rows, problem, n_bytes, Team()), extended(centred, problem)
-    point, residual = np.zeros((2, rows.size))
+    point, residual, noise = np.zeros((3, rows.size))
     system = NewtonSystem(rows, gram.lift, hi - lo, regularized, X.shape[1], n_bytes)
-    step = ProximalStep(system, problem.variables, point, residual)
+    step = ProximalStep(system, problem.variables, point, residual, noise)
     everything = np.arange(len(p))
     for sigma, chosen in (0.02, everything), (0.1, everything), (0.3, everything[::3].copy()):
         expected = beta.copy()
-        assert step.take(chosen, p - matrix @ point, sigma, 0.0, 1e-9, 1e-9)
+        assert step.take(chosen, p - matrix @ point, sigma, 0.0, 1e-9, 1e-9, 10**6)
+        step.predicts = True
         trial = expected + sigma * (hi - lo) * (p - matrix @ point)
         expected[chosen] = np.clip(trial, lo, hi)[chosen]
         np.testing.assert_allclose(beta, expected, atol=1e-10)
@@ -264,5 +289,5 @@ def test_the_approach_stops_when_told_and_leaves_the_start():
     team, problem = Team(), problem_of(target)
     team.stop.set()
     with pytest.raises(Stopped):
-        gram_of(X)[0].approach(problem, 0, team)
+        solve(problem, gram_of(X)[0], Budget(0), team)
     assert not problem.variables[1].any()

@@ -101,7 +101,7 @@ def test_nothing_is_learnt_from_the_test_rows(X, case):
 
 
 def test_each_fold_prepares_a_table_for_itself():
-    table = pd.DataFrame(NARROW, columns=list("abcd"))
+    table = pd.DataFrame(NARROW, columns=list("abcd"), copy=True)
     table.loc[::7, "a"] = np.nan
     table.loc[:199, "a"] += 4  # would move the value that fills the gaps
     table["kind"] = np.where(np.arange(N) < 100, "only in the first fold", TWO[::-1])

@@ -48,9 +48,9 @@ def progress_bar(shown: bool, **options: Any) -> AbstractContextManager[Any]:
     """A tqdm bar that appears only for slow work and leaves no trace, or else None."""
     if not shown:
         return nullcontext()
-    from tqdm import tqdm
+    from ..progress import open_bar
 
-    return tqdm(leave=False, delay=0.5, **options)
+    return open_bar(leave=False, delay=0.5, **options)
 
 
 def say_json(value: Any) -> None:

@@ -17,7 +17,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from .. import report
 from ..engine.csr import Array, Csr
-from ..inputs import check_rows, to_public
+from ..inputs import check_rows, public_sparse_type, to_public
 from ..model import Model
 from ..settings import ParameterError, check_choice, check_flag, check_megabytes, check_number
 from ..training import train
@@ -59,6 +59,7 @@ class KernelMachine(BaseEstimator):
 
     model_: Model
     _objects: SupportObjects | None = None
+    _sparse_type: Any = csr_matrix
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Train on the rows of X. A `sample_weight` of k counts as k copies of the row."""
@@ -131,6 +132,9 @@ class KernelMachine(BaseEstimator):
         self, model: Model, shape: tuple[int, ...], objects: SupportObjects | None = None
     ) -> Self:
         self.model_, self.shape_fit_, self._objects = model, tuple(shape), objects
+        if isinstance(model.vectors, Csr):
+            # As in scikit-learn, the `sparse_interface` that counts is the one during the fit.
+            self._sparse_type = public_sparse_type()
         optional = {
             "classes_": model.classes,
             "n_features_in_": shape[1] if len(shape) > 1 else None,
@@ -162,7 +166,7 @@ class KernelMachine(BaseEstimator):
         """Coefficients are sparse after a fit on sparse rows, as in scikit-learn."""
         model = self._model
         if isinstance(model.vectors, Csr) and model.kernel.name != "callable":
-            return csr_matrix(values)
+            return self._sparse_type(values)
         return values
 
     def __sklearn_is_fitted__(self) -> bool:
@@ -202,7 +206,10 @@ class KernelMachine(BaseEstimator):
         model = self._model
         if self._objects is not None:
             return self._objects.items
-        return np.empty((0, 0)) if model.kernel.name == "precomputed" else model.support_vectors
+        if model.kernel.name == "precomputed":
+            return np.empty((0, 0))
+        vectors = model.support_vectors
+        return self._sparse_type(vectors) if issparse(vectors) else vectors
 
     @property
     def n_support_(self) -> Array:
@@ -234,9 +241,9 @@ class KernelMachine(BaseEstimator):
         too_many = len(model.intercept) * model.n_features > _MOST_DENSE_WEIGHTS
         if too_many and isinstance(model.vectors, Csr) and model.scaling is None:
             if model.hyperplanes is None:
-                coef = _coef_by_pair(model) @ model.support_vectors
+                coef = self._sparse_type(_coef_by_pair(model) @ model.support_vectors)
             else:
-                coef = to_public(model.hyperplanes.weights)
+                coef = self._sparse_type(to_public(model.hyperplanes.weights))
         else:
             coef = self._like_input(model.coef.view())
         (coef.data if issparse(coef) else coef).flags.writeable = False

@@ -169,7 +169,7 @@ def _layout(formula: Expansion) -> tuple[Constants, Tables]:
     if formula.weights is not None:
         tables["weight"] = formula.weights
     elif formula.kernel.name == "rbf" and len(formula.features) < sparse.shape[1]:
-        tables["run_end"] = np.append(np.sort(formula.features), sparse.shape[1]).astype(np.int32)
+        tables["run_end"] = np.append(np.sort(formula.features), [sparse.shape[1]]).astype(np.int32)
     if sparse.data.size:
         blocks, places = np.divmod(slots[sparse.entry_rows()], BLOCK)
         keys = blocks.astype(np.int64) * sparse.shape[1] + sparse.indices

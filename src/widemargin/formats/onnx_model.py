@@ -198,7 +198,8 @@ def _probabilities(op: Builder, calibration: Calibration, values: str, n_classes
     def eliminate(inner: Builder, system: str, unit: str) -> str:
         unit_column = inner("Unsqueeze", unit, [1])
         padded = inner("Pad", unit_column, [0, 0, 1, 0])
-        row = inner("MatMul", inner("Unsqueeze", unit, [0]), system)
+        # Older releases of onnxruntime cannot multiply one matrix by an empty batch of them.
+        row = inner("ReduceSum", inner("Mul", unit_column, system), [1])
         row = inner("Div", row, inner("MatMul", row, padded))
         factors = inner("Sub", inner("MatMul", system, padded), unit_column)
         return inner("Sub", system, inner("Mul", factors, row))
