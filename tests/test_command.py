@@ -99,18 +99,6 @@ def test_extra_features_count_as_if_training_had_them_as_zeros(command, flags, n
         np.testing.assert_allclose(found, model.predict(rows), atol=1e-6)
 
 
-def test_columns_never_shift(command):
-    write_rows("train", X, SIGNAL, base=0)
-    write_rows("test", X * [0, 1, 1], SIGNAL, base=0)
-    command("train train -q --task regress")
-    found = np.array(command("predict train.wm test").out.split(), float)
-    np.testing.assert_allclose(found, wm.load("train.wm").predict(X * [0, 1, 1]))
-    wm.train(X, Y).save("python.wm")
-    assert "--index-base 0" in command.error("predict python.wm train")
-    found = command("predict python.wm train --index-base 0").out.split()
-    assert list(map(int, found)) == wm.load("python.wm").predict(X).tolist()
-
-
 def test_a_table_from_training_to_prediction(command):
     columns = {
         "id": [f"row-{row}" for row in range(120)],
@@ -196,12 +184,6 @@ def test_too_few_rows_to_score_still_give_a_model(command):
     write_rows("two", X[:2], [0, 1])
     assert "warning: No score" in command("train two").err
     assert wm.load("two.wm").predict(X[:2]).tolist() == [0, 1]
-
-
-def test_large_targets_get_a_hint_about_c(command):
-    write_rows("prices", X, 1e5 * SIGNAL)
-    assert "Try -C 100000." in command("train prices --task regress --no-score").err
-    assert command("train prices --task regress --no-score -C 1").err == ""
 
 
 def test_splits_keep_rows_apart_and_classes_in_proportion():
@@ -361,8 +343,7 @@ def test_predict_keeps_the_decimal_mark_of_training(command):
     command("train birds.tsv --decimal , --ignore version -C 100 -q")
     assert json.loads(command("predict birds.wm birds.tsv --json").out)["accuracy"] == 1
     write_table("points.csv", {"mass": [1000.5, 8000.5]})
-    assert "state this file's mark" in command.error("predict birds.wm points.csv")
-    assert command("predict birds.wm points.csv --decimal .").out.split()[1:] == ["False", "True"]
+    assert command("predict birds.wm points.csv").out.split()[1:] == ["False", "True"]
 
 
 def test_unnamed_columns_keep_their_numbers_without_the_target(command):
@@ -401,10 +382,7 @@ def test_predictions_do_not_pose_as_another_format(command, files, name):
     assert not Path(name).exists()
 
 
-def test_targets_that_do_not_suit_the_defaults_are_questioned(command):
-    write_rows("small.svm", X, SIGNAL / 1000)
-    assert "Try --epsilon 0.0001" in command("train small.svm --task regress -q").err
-    assert not command("train small.svm --task regress --epsilon 1e-4 -q").err
+def test_classes_that_look_like_a_quantity_are_questioned(command):
     write_rows("prices.svm", X[:35], range(35))
     assert "pass --task regress" in command("train prices.svm -q").err
 

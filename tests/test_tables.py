@@ -16,6 +16,20 @@ from widemargin.preparation import Encoding
 CLEAN = "mass,town,age,kind\n1200.5,Köln,3,a\n2.25,Bonn,,b\n30,Köln,5,a\n4,Bonn,7,b\n"
 FEATURES = [[1200.5, 0, 1, 3], [2.25, 1, 0, 5], [30, 0, 1, 5], [4, 1, 0, 7]]
 GERMAN = CLEAN.replace(",", ";").replace(".", ",")
+BODY = CLEAN.split("\n", 1)[1]
+SPACED = CLEAN.replace(",,", ",NA,").replace(",", " ")
+FROM_R = """\
+"mass" "town" "age" "kind"
+"1" 1200.5 "Köln, \\"Dom\\"" 3 "a"
+"2" 2.25 "Bonn, Ost" NA "b"
+"3" 30 "Köln, \\"Dom\\"" 5 "a"
+"7" 4 "Bonn, Ost" 7 "b"
+"""
+LINED_UP = """\
+1200.5   3   a\t"Köln am Rhein"
+  2.25   NA  b\t"Bonn"
+  30     5   a\t"Köln am Rhein"
+   4     7   b\t"Bonn"  \n"""
 
 
 @pytest.fixture
@@ -41,6 +55,11 @@ def prepared(path, **options):
 
 def each_line(change):
     return "".join(change(line) + "\n" for line in CLEAN.splitlines())
+
+
+def numbered(text, name, start):
+    header, *lines = text.splitlines(keepends=True)
+    return name + header + "".join(f"{row},{line}" for row, line in enumerate(lines, start))
 
 
 FORMS = {
@@ -72,6 +91,40 @@ FORMS = {
     "thousands points": (GERMAN.replace("1200", "1.200"), {"decimal": ","}),
     "thousands spaces": (GERMAN.replace("1200", "1\u00a0200"), {"decimal": ","}),
     "thousands commas": (CLEAN.replace("1200.5", '"1,200.5"'), {"decimal": "."}),
+    "unstated title": ("Report\n\n" + CLEAN, {}),
+    "padded title": ("Report,,,\n,,,\n" + CLEAN, {}),
+    "title with a comma": ("Report, 2024\n" + CLEAN, {}),
+    "title with two commas": ("Birds, towns, 2024\n" + CLEAN, {}),
+    "title with a comma over semicolons": ("Report, 2024\n" + GERMAN, {}),
+    "title over blanks": ("Birds of the Rhine in 2024\n" + SPACED, {}),
+    "title and no header": ("Report,,,\n" + BODY, {"header": False}),
+    "group names": ("Body,,Life,\n" + CLEAN, {}),
+    "comments": ("# Exported: 2024-01-31\n# By: a, b, c, d\n" + CLEAN + "# End\n", {}),
+    "many comments": ("# A line\n" * 99 + CLEAN, {}),
+    "comment over blanks": ("# Exported on Monday\n" + SPACED, {}),
+    "comments and no header": ("# mass,town,age,kind\n" + BODY, {"header": False}),
+    "header in a comment": ("# Exported: today\n# " + CLEAN, {}),
+    "header in a comment over blanks": ("# " + SPACED, {}),
+    "code fence": ("```csv\n" + CLEAN + "```\n", {}),
+    "sep line": ("\ufeffsep=;\r\n" + GERMAN, {}),
+    "sep line with a rare mark": ("sep=~\n" + CLEAN.replace(",", "~"), {}),
+    "unstated decimal comma": (GERMAN, {}),
+    "unstated decimal comma with tabs": (GERMAN.replace(";", "\t"), {}),
+    "unstated decimal comma with blanks": (SPACED.replace(".", ","), {}),
+    "unstated thousands points": (GERMAN.replace("1200", "1.200"), {}),
+    "unstated thousands commas": (CLEAN.replace("1200.5", '"1,200.5"'), {}),
+    "write.table": (FROM_R, {}),
+    "write.table under a comment": ("# From R\n" + FROM_R, {}),
+    "write.table with decimal commas": (FROM_R.replace(".", ","), {}),
+    "write.table without quotes": (numbered(CLEAN, "", 1).replace(",", "\t"), {}),
+    "write.table with commas": (numbered(CLEAN, "", 1), {}),
+    "index saved twice": (numbered(numbered(CLEAN, "Unnamed: 0.1,", 0), ",", 0), {}),
+    "index that R has named": (numbered(CLEAN, "X,", 1), {}),
+    "blanks of both kinds": (SPACED.replace(" K", " \t K").replace("b\n", "b\t\n"), {}),
+    "single quotes": (each_line(lambda line: "'" + line.replace(",", "','") + "'"), {}),
+    "commas in single quotes": (CLEAN.replace("Bonn", "'Bonn, Ost'"), {}),
+    "totals": (CLEAN + "1236.75,Total,15,b\n,,,\n", {"footer": True}),
+    "footnote": (CLEAN + "Source: a survey\n", {"footer": True}),
 }
 
 
@@ -86,11 +139,12 @@ def test_a_file_as_people_save_it_reads_as_the_clean_one(save, form):
 FAULTS = {
     "empty": ("", {}, " is empty"),
     "header only": ("a,b\n", {}, " has column names, but no rows"),
-    "title": ("Report\n\n" + CLEAN, {}, "line 1: 'Report'.*--skip-rows 2"),
-    "padded title": ("Report,,,\n,,,\n" + CLEAN, {}, "line 1: 'Report'.*--skip-rows 2"),
-    "title with a comma": ("Report, 2024\n" + CLEAN, {}, "line 1: .*--skip-rows 1"),
-    "sep line": ("sep=;\n" + GERMAN, {}, "line 1: 'sep='.*--skip-rows 1"),
-    "group names": ("Body,,Life,\n" + CLEAN, {}, "line 1: 'Body'.*--skip-rows 1"),
+    "too few names": (CLEAN.replace(",age,kind", ""), {}, "line 1: 'mass'.*only 2 of 4 columns"),
+    "last name missing": (CLEAN.replace(",kind", ""), {}, "line 2: 4 cells, but line 1 has 3"),
+    "commas for both jobs": ("a,b\n39,5,x\n12,1,y\n40,2,x\n", {}, "line 2: 3 cells"),
+    "title and no header": ("Report\n" + BODY, {}, "line 2: '1200.5' looks like data"),
+    "short line under a title": ("Report\n" + CLEAN + "1,Ulm\n", {}, "line 7: 2 cells"),
+    "arff": ("% Birds\n" * 70 + "\n@RELATION birds\n@data\n" + BODY, {}, " is in Weka's ARFF"),
     "no header": (CLEAN.split("\n", 1)[1], {}, "line 1: '1200.5' looks like data.*--no-header"),
     "text without a header": ("p,x,s\ne,x,y\np,b,s\n", {}, "line 1: 'p' looks like data"),
     "units": (CLEAN.replace("\n", "\ng,,years,-\n", 1), {}, "line 2, column 'mass': 'g'.*units"),
@@ -102,7 +156,8 @@ FAULTS = {
         "line 5, column 'mass'",
     ),
     "repeated header": (CLEAN + CLEAN, {}, "line 6, column 'mass': 'mass' is not a number"),
-    "decimal comma": (GERMAN, {}, "line 2, column 'mass': '1200,5'.*--decimal ,"),
+    "doubtful comma": ("a;b\n950;x\n3,750;y\n", {}, "line 3, column 'a': '3,750'.*--decimal ,"),
+    "both marks": ("a;b;c\n0.5;1,5;x\n", {}, "line 2, column 'b': '1,5'.*--decimal ,"),
     "thousands points": ("a;b\n950;x\n3.750;y\n", {}, "line 3: the point in '3.750'.*--decimal"),
     "wrong mark": (CLEAN, {"decimal": ","}, "line 2, column 'mass': '1200.5' does not fit"),
     "infinity": (CLEAN.replace("30", "inf"), {}, "line 4, column 'mass': .*infinite"),
@@ -161,6 +216,36 @@ def test_separators_within_quoted_cells_do_not_mislead(save):
     cell = "a;\nb;\nc;\nd;\n"
     table, _ = read_table(save(f'code,y\n"{cell}",1\n"{cell}",2\n'))
     assert list(table.columns["code"]) == [cell, cell]
+
+
+@pytest.mark.parametrize("header", ["", "mass age kind town\n"])
+def test_columns_that_are_lined_up_split_at_any_blanks(save, header):
+    table, _ = read_table(save(header + LINED_UP), TableOptions(header=bool(header)))
+    mass, age, kind, town = table.columns.values()
+    assert_array_equal(mass, [1200.5, 2.25, 30, 4])
+    assert_array_equal(age, [3, np.nan, 5, 7])
+    assert (list(kind), list(town)) == (list("abab"), ["Köln am Rhein", "Bonn"] * 2)
+
+
+@pytest.mark.parametrize(
+    ("content", "first_row"),
+    [
+        ("home town\tbody mass\nNew York\t1 200\nSan Jose\t2 400\n", ["New York", "1 200"]),
+        ("town\nNew York\nSan Jose\n", ["New York"]),
+        ("#,name\n7,a\n9,b\n", [7, "a"]),
+        ("#id,colour,kind\np1,red,x\np2,red,x\n", ["p1", "red", "x"]),
+        ("size,name\n5',o'clock\n'tis,'90s\n", ["5'", "o'clock"]),
+    ],
+)
+def test_what_only_resembles_another_form_is_read_as_it_stands(save, content, first_row):
+    table, _ = read_table(save(content))
+    assert [cells[0] for cells in table.columns.values()] == first_row
+    assert len(table) == 2
+
+
+def test_a_decimal_mark_may_first_show_in_a_later_batch(save, small_batches):
+    table, _ = read_table(save("a;b\n" + "1;2\n" * 20 + "3,750;0,5\n" + "1.500;2\n" * 20))
+    assert table.columns["a"].tolist() == [1] * 20 + [3.75] + [1500] * 20
 
 
 def test_columns_are_chosen_by_name(save):

@@ -11,19 +11,28 @@ from typing import Any
 import numpy as np
 
 from ..engine.csr import Array
-from ..formats.libsvm_data import read_libsvm
-from ..formats.libsvm_text import LibsvmError
-from ..formats.tables import TableOptions, is_table, read_table
+from ..formats.libsvm_data import NotLibsvmError, read_libsvm
+from ..formats.tables import TableFile, TableOptions, is_table
+from ..formats.tables_text import TextReader
 from ..limits import MAX_CLASSES
 from ..model import Model
 from .labels import as_number, positions
-from .terminal import shows_progress
+from .terminal import say, shows_progress
 
 _KEYWORDS = (
     *("task", "kernel", "C", "gamma", "degree", "coef0", "nu", "epsilon", "bias", "standardize"),
     *("probability", "tol", "max_iter", "memory", "random_state", "threads"),
 )
-_TABLE_FLAGS = ("target", "separator", "decimal", "header", "ignore", "categorical")
+_TABLE_FLAGS = (
+    "target",
+    "separator",
+    "decimal",
+    "header",
+    "footer",
+    "ignore",
+    "categorical",
+    "keep",
+)
 _MANY_CLASSES = 30
 _REGRESS_HINT = "To predict a quantity, pass --task regress."
 
@@ -39,6 +48,8 @@ class TrainingData:
     """The first spelling of each class, in sorted order."""
     n_skipped: int = 0
     """Rows left out for want of a target."""
+    notes: list[str] = field(default_factory=list)
+    """What the reader decided about the file."""
 
     def stamp(self, model: Model) -> Model:
         """The model, with what it must remember of this file."""
@@ -56,13 +67,16 @@ def wants_table(arguments: Namespace) -> bool:
 
 
 def table_options(arguments: Namespace) -> TableOptions:
-    names = ("separator", "decimal", "encoding", "skip_rows", "header")
+    names = ("separator", "decimal", "encoding", "skip_rows", "header", "footer")
     return TableOptions(**{name: getattr(arguments, name) for name in names})
 
 
 def read_training_data(arguments: Namespace) -> TrainingData:
-    """Read the file named by the options of `add_training_options`."""
-    return _read_table(arguments) if wants_table(arguments) else _read_libsvm(arguments)
+    """Read the file named by the options of `add_training_options`, and say how it was read."""
+    data = _read_table(arguments) if wants_table(arguments) else _read_libsvm(arguments)
+    if not (arguments.quiet or arguments.json):
+        say(*data.notes)
+    return data
 
 
 def training_keywords(arguments: Namespace, data: TrainingData) -> dict[str, Any]:
@@ -79,20 +93,18 @@ def training_keywords(arguments: Namespace, data: TrainingData) -> dict[str, Any
 def _read_table(arguments: Namespace) -> TrainingData:
     path, task = arguments.data, arguments.task
     last_column = arguments.target is None and task != "outliers"
-    table, target = read_table(
-        path,
-        table_options(arguments),
+    file = TableFile(path, table_options(arguments))
+    table, target = file.read(
         target=-1 if last_column else arguments.target,
         ignore=arguments.ignore,
         categorical=arguments.categorical,
+        keep=arguments.keep,
+        has_classes=task == "classify",
     )
-    origin: dict[str, Any] = {} if target is None else {"target": target.name}
-    if arguments.decimal is not None:
-        origin["decimal"] = arguments.decimal
-    if arguments.header is False and target is not None:
-        origin["n_columns"] = len({*table.names, target.name, *arguments.ignore})
+    origin = _precedent(file, arguments) | ({} if target is None else {"target": target.name})
+    notes = file.reader.notes
     if target is None or task == "outliers":
-        return TrainingData(table, None, True, origin)
+        return TrainingData(table, None, True, origin, notes=notes)
     if last_column:
         message = f"The target is the last column, {target.name!r}. Pass --target to choose one."
         warnings.warn(message, stacklevel=2)
@@ -105,7 +117,23 @@ def _read_table(arguments: Namespace) -> TrainingData:
         for message in target.notes():
             warnings.warn(message, stacklevel=2)
     n_skipped = len(table) - len(targets)
-    return TrainingData(table[target.present], targets, True, origin, spellings, n_skipped)
+    return TrainingData(table[target.present], targets, True, origin, spellings, n_skipped, notes)
+
+
+def _precedent(file: TableFile, arguments: Namespace) -> dict[str, Any]:
+    """What `predict` needs in order to read other files as this one was read."""
+    origin: dict[str, Any] = {}
+    reader = file.reader
+    if arguments.decimal is not None:
+        origin["decimal"] = arguments.decimal
+    elif isinstance(reader, TextReader) and reader.decimal.mark is not None:
+        origin |= {"decimal": reader.decimal.mark, "separator": reader.separator}
+    if arguments.header is False and isinstance(reader, TextReader):
+        origin["n_columns"] = len(reader.names)
+        # A first column that the user named was not examined.
+        if "0" not in (*arguments.ignore, *arguments.categorical, *arguments.keep):
+            origin["row_numbers"] = bool(file.left_out)
+    return origin
 
 
 def _read_libsvm(arguments: Namespace) -> TrainingData:
@@ -116,10 +144,9 @@ def _read_libsvm(arguments: Namespace) -> TrainingData:
             encoding=arguments.encoding,
             skip_rows=arguments.skip_rows,
             needs_targets=task != "outliers",
+            index_base=arguments.index_base,
         )
-    except LibsvmError as error:
-        if error.line != arguments.skip_rows + 1:
-            raise
+    except NotLibsvmError as error:
         raise ValueError(f"{error} If this is a table, not LIBSVM text, pass --target.") from None
     origin = {"index_base": data.index_base}
     if task != "classify":

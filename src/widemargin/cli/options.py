@@ -37,6 +37,8 @@ def add_file_options(parser: argparse.ArgumentParser) -> None:
     add("--separator", metavar="MARK", help="between a table's cells, such as ';' or tab")
     add("--decimal", choices=(".", ","), metavar="MARK", help="a table's decimal mark: . or ,")
     add("--header", action=argparse.BooleanOptionalAction, help="whether a table has names on top")
+    add("--footer", action=argparse.BooleanOptionalAction, help="whether to drop its last row")
+    add("--index-base", type=int, choices=(0, 1), help="the first index of LIBSVM text")
     add("--encoding", default="utf-8", metavar="NAME", help="such as cp1252 or utf-16 (utf-8)")
     add("--skip-rows", type=count, default=0, metavar="N", help="lines to skip at the top")
 
@@ -45,7 +47,11 @@ def add_training_options(parser: argparse.ArgumentParser, omit: Collection[str] 
     """The data file and the keywords of `train`, but for the flags in `omit`."""
     add_file_options(parser)
     columns = parser.add_argument_group("a table's columns (separate names by commas, or repeat)")
-    for flag, meaning in (("--ignore", "leave out"), ("--categorical", "take as categories")):
+    for flag, meaning in (
+        ("--ignore", "leave out"),
+        ("--categorical", "take as categories"),
+        ("--keep", "use, though they are row numbers or an index"),
+    ):
         columns.add_argument(
             flag, action="extend", type=_names, default=[], metavar="NAMES", help=meaning
         )
@@ -57,12 +63,16 @@ def add_training_options(parser: argparse.ArgumentParser, omit: Collection[str] 
 
     add("--task", "(classify)", choices=("classify", "regress", "outliers"), default="classify")
     add("--kernel", "(rbf)", choices=("rbf", "linear", "poly", "sigmoid"))
-    add("-C", "the cost of a margin error (1)", type=float)
+    add(
+        "-C",
+        "the cost of a margin error (1; to regress, the target's standard deviation)",
+        type=float,
+    )
     add("--gamma", "the kernel's coefficient: a number, scale or auto (scale)", type=gamma)
     add("--degree", "of the poly kernel (3)", type=int)
     add("--coef0", "the constant in the poly and sigmoid kernels (0)", type=float)
     add("--nu", "selects the nu form (0.5 for outliers)", type=float)
-    add("--epsilon", "regression errors below this are free (0.1)", type=float)
+    add("--epsilon", "regression errors below this are free (0.1 of that deviation)", type=float)
     add(
         "--class-weight", "balanced, or LABEL=WEIGHT; may be repeated", action="append", metavar="W"
     )

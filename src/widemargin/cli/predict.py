@@ -41,7 +41,6 @@ def add_arguments(parser: ArgumentParser) -> None:
     add("-o", "--output", metavar="FILE", help="CSV, or JSON if it ends in .json; - is stdout")
     add("--scores", action="store_true", help="add the decision values")
     add("--probabilities", action="store_true", help="add the probability of each class")
-    add("--index-base", type=int, choices=(0, 1), help="LIBSVM text's first index (as in training)")
     add_run_options(parser)
 
 
@@ -73,7 +72,7 @@ def run(arguments: Namespace) -> None:
                 results.write(predicted, _extras(batch, arguments))
             if bar is not None:
                 bar.update(len(predicted))
-        facts = tally.facts() | {"unseen_categories": queries.unseen}
+        facts = tally.facts() | {"unseen_categories": queries.unseen, "notes": queries.notes}
         results.finish(facts)
     if tally.no_label_is_known():
         message = f"No label in {arguments.data} is one of the model's classes."
@@ -82,7 +81,7 @@ def run(arguments: Namespace) -> None:
         say_json(facts)
     elif not (arguments.json or arguments.quiet):
         saved = f" into {arguments.output}" * to_file
-        lines = [f"Predicted {counted(tally.n_rows, 'row')}{saved}"]
+        lines = [*queries.notes, f"Predicted {counted(tally.n_rows, 'row')}{saved}"]
         for column, count in queries.unseen.items():
             values = counted(count, "value")
             lines.append(f"Column {column!r}: {values} not seen in training, encoded as zeros")

@@ -2,7 +2,7 @@
 
 from argparse import Namespace
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -10,7 +10,10 @@ import numpy as np
 
 from ..engine.csr import Array
 from ..formats.libsvm_data import read_queries
-from ..formats.tables import TableOptions, read_batches
+from ..formats.tables import TableFile
+from ..formats.tables_clues import is_number, unquote
+from ..formats.tables_index import row_labels
+from ..formats.tables_options import Precedent
 from ..model import Model
 from ..preparation import Table
 from ..preparation.kinds import numbers_of
@@ -49,6 +52,8 @@ class QueryFile:
         self.has_header = self.is_table and arguments.header is not False
         self.unseen: Counter[str] = Counter()
         """For each column, the values that are no category of the training data."""
+        self.notes: list[str] = []
+        """What the reader has decided about the file."""
 
     def __iter__(self) -> Iterator[Batch]:
         empty = True
@@ -67,6 +72,7 @@ class QueryFile:
             encoding=arguments.encoding,
             skip_rows=arguments.skip_rows,
             index_base=arguments.index_base,
+            as_libsvm=False,
         ):
             present = ~np.isnan(queries.targets)
             truth = queries.targets[present]
@@ -78,14 +84,21 @@ class QueryFile:
         arguments, model = self.arguments, self.model
         name = arguments.target or model.origin.get("target")
         name = None if name is None else str(name)
-        options = _as_in_training(table_options(arguments), model)
+        categories = _categories(model, name)
+        options = replace(table_options(arguments), precedent=_precedent(model, categories))
+        file = TableFile(arguments.data, options)
         wanted = None if model.encoding is None else model.encoding.columns_used
-        for table, target in read_batches(arguments.data, options, target=name, wanted=wanted):
+        names = model.feature_names
+        for table, target in file.batches(target=name, wanted=wanted, textual=categories):
+            self.notes = file.reader.notes
             if target is None and arguments.target is not None:
                 raise ValueError(f"{arguments.data} has no column {name!r} for --target.")
             if model.encoding is not None:
                 self.unseen.update(model.encoding.count_unseen(table))
-            rows = table if model.encoding is not None else _plain_numbers(table, model)
+                rows: Table | Array = table
+            else:
+                names = names or _columns_in_order(file, table, model.n_features)
+                rows = _plain_numbers(table, names)
             if target is None:
                 yield Batch(model, rows, np.zeros(len(table), bool), np.zeros(0, np.intp))
             elif model.task == "regress":
@@ -96,22 +109,55 @@ class QueryFile:
                 )
 
 
-def _as_in_training(options: TableOptions, model: Model) -> TableOptions:
-    """With the training file's decimal mark, and its column numbers where the target is gone."""
-    origin = model.origin
-    width = origin.get("n_columns")
-    gap = (width, str(origin.get("target"))) if isinstance(width, int) else None
-    return replace(options, decimal=options.decimal or origin.get("decimal"), numbering=gap)
+def _categories(model: Model, target: str | None) -> dict[str, Sequence[str]]:
+    """The categories that the model knows in each column, and the classes in the target's."""
+    rules = () if model.encoding is None else model.encoding.rules
+    known: dict[str, Sequence[str]] = {
+        rule.name: rule.categories for rule in rules if rule.categories
+    }
+    if target is not None and model.classes is not None:
+        known[target] = [label for label in model.classes.tolist() if isinstance(label, str)]
+    return known
 
 
-def _plain_numbers(table: Table, model: Model) -> Array:
-    """The rows for a model that has no encoding: by name if it has names, or else in order."""
-    columns = [table.column(name) for name in model.feature_names or table.names]
-    if len(columns) != model.n_features:
+def _precedent(model: Model, categories: dict[str, Sequence[str]]) -> Precedent:
+    def recorded(key: str, kind: type) -> Any:
+        value = model.origin.get(key)
+        return value if isinstance(value, kind) else None
+
+    def would_be_rewritten(text: str) -> bool:
+        return unquote(text) != text or ("," in text and is_number(text))
+
+    return Precedent(
+        width=recorded("n_columns", int),
+        target=recorded("target", str),
+        row_numbers=recorded("row_numbers", bool),
+        decimal=model.origin["decimal"] if model.origin.get("decimal") in (".", ",") else None,
+        separator=recorded("separator", str),
+        verbatim=tuple(
+            name for name, texts in categories.items() if any(map(would_be_rewritten, texts))
+        ),
+    )
+
+
+def _columns_in_order(file: TableFile, table: Table, n_features: int) -> tuple[str, ...]:
+    """The columns for a model without names: all of them, or all but the labels of the rows."""
+    names = table.names
+    if len(names) > n_features:
+        labels = {*file.reader.index, *row_labels(table, file.reader.names)}
+        file.leave_out([name for name in names if name in labels], can_keep=False)
+        names = tuple(name for name in names if name not in labels)
+    if len(names) != n_features:
         raise ValueError(
-            f"{table.owner} has {len(columns):,} columns of features, but the model takes "
-            f"{model.n_features:,}. If one holds the targets, name it with --target."
+            f"{table.owner} has {len(names):,} columns of features, but the model takes "
+            f"{n_features:,}. If one holds the targets, name it with --target."
         )
+    return names
+
+
+def _plain_numbers(table: Table, names: Sequence[str]) -> Array:
+    """The rows for a model that has no encoding."""
+    columns = [table.column(name) for name in names]
     rows = np.column_stack([numbers_of(column, "number") for column in columns])
     for row, place in np.argwhere(np.isnan(rows))[:1].tolist():
         problem = "the value is missing, and only a model trained on a table can fill it in."

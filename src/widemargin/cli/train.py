@@ -45,7 +45,6 @@ def run(arguments: Namespace) -> None:
     _check_arguments(arguments, output)
     data = read_training_data(arguments)
     keywords = training_keywords(arguments, data)
-    _question_defaults(arguments, data)
     if (arguments.task, arguments.kernel) == ("outliers", "linear") and keywords["standardize"]:
         raise ValueError(
             "A linear outlier detector parts the rows from the origin, which standardising puts "
@@ -62,6 +61,7 @@ def run(arguments: Namespace) -> None:
     score, method = _estimate(data, keywords, arguments.folds) if wanted else (None, "")
     if arguments.json:
         facts = {"model": output, "rows": len(data.rows), "skipped_rows": data.n_skipped}
+        facts["notes"] = data.notes
         facts["score"] = None if score is None else {"method": method, **score.facts()}
         say_json(facts | model_facts(model))
     elif score is not None:
@@ -74,21 +74,6 @@ def _check_arguments(arguments: Namespace, output: str) -> None:
     if arguments.checkpoint is not None:
         check_output(arguments.checkpoint, arguments.data)
         check_apart(output, arguments.checkpoint, "checkpoint")
-
-
-def _question_defaults(arguments: Namespace, data: TrainingData) -> None:
-    """The default C and epsilon suit targets of size 1. Others get a nearly constant model."""
-    if arguments.task != "regress" or data.targets is None:
-        return
-    spread = np.abs(data.targets - np.median(data.targets)).mean()
-    if spread > 10 and arguments.C is None:
-        fault, flag, value = "too much for C = 1", "-C", spread
-    elif 0 < spread < 0.2 and arguments.epsilon is None and arguments.nu is None:
-        fault, flag, value = "too little for epsilon = 0.1", "--epsilon", spread / 10
-    else:
-        return
-    message = f"The targets vary by about {spread:.3g}, which may be {fault}."
-    warnings.warn(f"{message} Try {flag} {float(f'{value:.0e}'):g}.", stacklevel=2)
 
 
 def _estimate(

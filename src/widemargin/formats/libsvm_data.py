@@ -2,18 +2,29 @@
 
 from __future__ import annotations
 
+import os
+import re
 import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import chain
 
 import numpy as np
 
 from ..engine.csr import Array, Csr, Matrix
 from ..limits import MAX_CLASSES
 from ..model import Model
+from .arff import check_not_arff
 from .atomic import FilePath
+from .libsvm_base import BaseFinder, base_in_comment
 from .libsvm_layout import widened
 from .libsvm_text import Chunk, LibsvmError, Source, open_text, read_chunks, read_line, stack
+
+_PAIR = re.compile(r"(?:^|\s)\d+:")
+
+
+class NotLibsvmError(LibsvmError):
+    """The first row is malformed and has no index:value pair, so the file may be a table."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,16 +54,23 @@ def read_libsvm(
     skip_rows: int = 0,
     needs_targets: bool = True,
     precomputed: bool = False,
+    index_base: int | None = None,
 ) -> LibsvmData:
-    """Read a whole file.
+    """Read a whole file. Indices start at 1, unless it uses 0 or says so, or `index_base` does.
 
     In a precomputed kernel's file, column 0 holds each row's serial number s, and column s holds
     the kernel's values against that row.
     """
     chunks = []
     spellings: dict[float, str] = {}
-    for chunk, source in _chunks(path, encoding, skip_rows):
+    file = _DataFile(path, encoding, skip_rows)
+    for chunk, source in file:
         chunks.append(chunk)
+        if index_base == 1:
+            chunk.refuse(
+                _count_in_row(chunk, chunk.pairs.indices == 0) > 0,
+                "index 0 is used, which does not fit --index-base 1. Pass --index-base 0.",
+            )
         targets = chunk.leading[:, 0]
         if needs_targets:
             chunk.refuse(np.isnan(targets), "this row has no label. Put one before its features.")
@@ -65,7 +83,8 @@ def read_libsvm(
         raise LibsvmError(path, None, "no row has a feature. Write them as index:value.")
     if precomputed:
         _check_kernel_rows(chunks)
-    rows, base = stack(chunks)
+    declared = file.stated_base if index_base is None else index_base
+    rows, base = stack(chunks, 1 if declared is None else declared)
     return LibsvmData(rows, np.concatenate([c.leading[:, 0] for c in chunks]), base, spellings)
 
 
@@ -83,26 +102,37 @@ def read_queries(
     encoding: str = "utf-8",
     skip_rows: int = 0,
     index_base: int | None = None,
+    as_libsvm: bool = True,
 ) -> Iterator[Queries]:
-    """Read a file in chunks for `model`, whose training file gives the default `index_base`.
+    """Read a file in chunks for `model`, whose first feature has the index `index_base`.
+
+    Without that, an index means what it did in the training file if `as_libsvm`. Otherwise, and
+    if the model had no such file, this one's comment and indices are consulted too.
 
     Features that a row lacks are zero. Features that the model lacks are zero in its support
     vectors, so they count only in the RBF kernel's distance.
     """
     precomputed = model.kernel.name == "precomputed"
-    known_base = model.origin.get("index_base") if index_base is None else index_base
-    base = 0 if known_base == 0 and not precomputed else 1
-    stop = base + model.n_features
+    recorded = model.origin.get("index_base")
+    recorded = int(recorded) if recorded in (0, 1) else None
+    known_base = recorded if index_base is None and as_libsvm else index_base
     wider = None
     warned = False
-    for chunk, _ in _chunks(path, encoding, skip_rows):
+    file = _DataFile(path, encoding, skip_rows)
+    for chunk, base in _with_base(file, model, 1 if precomputed else known_base, recorded):
+        stop = base + model.n_features
         rows, targets = chunk.columns(base, stop), chunk.leading[:, 0]
         if precomputed:
             _require_indices(chunk, 1, stop)
             yield Queries(model, rows.toarray(), targets)
             continue
         if base == 1 and not warned and not chunk.pairs.indices.all():
-            _question_index_zero(chunk, base_is_known=known_base is not None)
+            warnings.warn(
+                f"{chunk.path} uses index 0, but the model's features start at 1, so it counts as "
+                "a new feature. If it is the model's first, pass --index-base 0 to "
+                "'widemargin predict'.",
+                stacklevel=2,
+            )
             warned = True
         extra = (chunk.pairs.indices < base) | (chunk.pairs.indices >= stop)
         if model.kernel.name == "rbf" and extra.any():
@@ -113,35 +143,54 @@ def read_queries(
             yield Queries(model, rows, targets)
 
 
-def _chunks(path: FilePath, encoding: str, skip_rows: int) -> Iterator[tuple[Chunk, Source]]:
-    empty = True
-    with open_text(path, encoding) as file:
-        for line in range(skip_rows):
-            if not read_line(file, path, line + 1):
-                break
-        for item in read_chunks(file, path, first_line=skip_rows + 1):
-            empty = False
-            yield item
-    if empty:
-        raise LibsvmError(path, None, "there are no rows in this file.")
+@dataclass
+class _DataFile:
+    """Gives the chunks of a file, of which there is at least one."""
+
+    path: FilePath
+    encoding: str
+    skip_rows: int
+    stated_base: int | None = None
+    """What a comment above the rows says. It is known once the first chunk has been given."""
+
+    def __iter__(self) -> Iterator[tuple[Chunk, Source]]:
+        path, number, empty = self.path, 1, True
+        with open_text(path, self.encoding) as file:
+            while line := read_line(file, path, number):
+                if number > self.skip_rows and line.partition("#")[0].strip(" \t\n"):
+                    break
+                if self.stated_base is None:
+                    self.stated_base = base_in_comment(line)
+                number += 1
+            if line.lstrip().startswith(("%", "@")):
+                # The parser refuses this line in any case, so the lines below it can be used up.
+                below = iter(lambda: read_line(file, path, number), "")
+                check_not_arff(chain([line], below), os.fspath(path))
+            try:
+                for item in read_chunks(file, path, first_line=number, begun=line):
+                    empty = False
+                    yield item
+            except LibsvmError as error:
+                if error.line == number and not _PAIR.search(line):
+                    raise NotLibsvmError(*error.args) from None
+                raise
+        if empty:
+            raise LibsvmError(path, None, "there are no rows in this file.")
+
+
+def _with_base(
+    file: _DataFile, model: Model, known: int | None, recorded: int | None
+) -> Iterator[tuple[Chunk, int]]:
+    """Each chunk, with the index that stands for the model's first feature."""
+    chunks = (chunk for chunk, _ in file)
+    if known is not None:
+        return ((chunk, known) for chunk in chunks)
+    first = next(chunks)
+    return BaseFinder(model.n_features, recorded, file.stated_base).settle(chain([first], chunks))
 
 
 def _count_in_row(chunk: Chunk, entries: Array) -> Array:
     return np.bincount(chunk.pairs.entry_rows()[entries], minlength=len(chunk))
-
-
-def _question_index_zero(chunk: Chunk, base_is_known: bool) -> None:
-    if not base_is_known:
-        chunk.refuse(
-            _count_in_row(chunk, chunk.pairs.indices == 0) > 0,
-            "index 0 is used, and the model has no training file to say where indices start. "
-            "Pass --index-base 0 if that is its first feature.",
-        )
-    warnings.warn(
-        f"{chunk.path} uses index 0, but the model's features start at 1, so it counts as a new "
-        "feature. If this file is numbered from 0, pass --index-base 0 to 'widemargin predict'.",
-        stacklevel=3,
-    )
 
 
 def _require_indices(chunk: Chunk, start: int, stop: int) -> None:

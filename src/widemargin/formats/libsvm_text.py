@@ -5,6 +5,7 @@ from __future__ import annotations
 import codecs
 import lzma
 import os
+import re
 import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -21,6 +22,8 @@ from .libsvm_parser import LineError, parse_lines
 
 CHUNK_CHARACTERS = 2**20
 DECOMPRESSORS = {".gz": "gzip", ".bz2": "bz2", ".xz": "lzma"}
+
+_SEVERAL_LABELS = re.compile(r"\s*(\d+(?:, ?\d+)+)\s+(?:\d+|qid):")
 
 
 class LibsvmError(ValueError):
@@ -101,10 +104,14 @@ def read_line(file: TextIO, path: FilePath, number: int, begun: int = 0) -> str:
 
 
 def read_chunks(
-    file: TextIO, path: FilePath, *, first_line: int = 1, n_leading: int = 1
+    file: TextIO, path: FilePath, *, first_line: int = 1, n_leading: int = 1, begun: str = ""
 ) -> Iterator[tuple[Chunk, Source]]:
-    """Parse the rest of a file. Each chunk has rows, and comes with the text that they are from."""
-    while text := file.read(CHUNK_CHARACTERS):
+    """Parse the rest of a file. Each chunk has rows, and comes with the text that they are from.
+
+    `begun` is text that has been read from the file, and is still to be parsed.
+    """
+    while text := begun + file.read(CHUNK_CHARACTERS):
+        begun = ""
         last_line = first_line + text.count("\n")
         text += read_line(file, path, last_line, len(text) - text.rfind("\n") - 1)
         try:
@@ -112,19 +119,26 @@ def read_chunks(
                 text if text.endswith("\n") else text + "\n", n_leading
             )
         except LineError as error:
-            raise LibsvmError(path, first_line + error.args[0], error.args[1]) from None
+            line, cause = error.args
+            if labels := _SEVERAL_LABELS.match(text.split("\n")[line]):
+                cause = (
+                    f"found {labels[1][:40]!r}, but a row has one label: multi-label LIBSVM files "
+                    "are not read. Write a file for each label, or use a decimal point if this is "
+                    "one number."
+                )
+            raise LibsvmError(path, first_line + line, cause) from None
         if len(lines):
             pairs = Csr(values, indices, indptr, (len(lines), int(indices.max(initial=0)) + 1))
             yield Chunk(path, lines + first_line, leading, pairs), Source(text, first_line)
         first_line = last_line + 1
 
 
-def stack(chunks: Sequence[Chunk]) -> tuple[Matrix, int]:
-    """The rows of some chunks, and the index of their first column: 0 if it is used, or else 1.
+def stack(chunks: Sequence[Chunk], base: int = 1) -> tuple[Matrix, int]:
+    """The rows of some chunks, and the index of their first column: 0 if it is used, or `base`.
 
     They are dense unless that would take over twice the memory.
     """
-    base = min((int(chunk.pairs.indices.min(initial=1)) for chunk in chunks), default=1)
+    base = min((int(chunk.pairs.indices.min(initial=base)) for chunk in chunks), default=base)
     stop = max([base + 1, *(chunk.pairs.shape[1] for chunk in chunks)])
     n_rows = sum(map(len, chunks))
     n_entries = sum(np.count_nonzero(chunk.pairs.data) for chunk in chunks)

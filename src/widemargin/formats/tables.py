@@ -6,20 +6,22 @@ import gzip
 import os
 import zlib
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from ..engine.csr import Array
-from ..extras import require
-from ..preparation import Table, Target, as_table
-from ..preparation.table import Column, NameFinder, check_names
+from ..preparation import Table, Target
+from ..preparation.table import Column, NameFinder
 from .atomic import FilePath
-from .tables_text import TableOptions, TextReader, batch_size
+from .tables_index import leave_out_note, row_labels
+from .tables_options import TableOptions
+from .tables_parquet import ParquetReader, parts_in
+from .tables_text import TextReader
 
-__all__ = ["TableOptions", "is_table", "read_batches", "read_table"]
+__all__ = ["TableFile", "TableOptions", "is_table", "read_batches", "read_table"]
 
 _TABLE_SUFFIXES = (".csv", ".tsv", ".tab", ".psv", ".parquet", ".pq")
 _SPREADSHEET_SUFFIXES = (".xlsx", ".xlsm", ".xls", ".ods", ".numbers")
@@ -29,9 +31,9 @@ _DEFAULTS = TableOptions()
 
 
 def is_table(path: FilePath) -> bool:
-    """Whether the file is named as a table is."""
+    """Whether the file is named as a table is, or is a folder, as Parquet in parts is."""
     name = os.fspath(path).lower().removesuffix(".gz")
-    return name.endswith(_TABLE_SUFFIXES + _SPREADSHEET_SUFFIXES)
+    return name.endswith(_TABLE_SUFFIXES + _SPREADSHEET_SUFFIXES) or os.path.isdir(path)
 
 
 def read_table(
@@ -41,23 +43,14 @@ def read_table(
     target: str | int | None = None,
     ignore: Iterable[str] = (),
     categorical: Iterable[str] = (),
+    keep: Iterable[str] = (),
 ) -> tuple[Table, Target | None]:
-    """A file's feature columns, and its target column: a name, or -1 for the last one kept."""
-    source = os.fspath(path)
-    batches = list(_read(source, options, target, list(ignore), None, training=True))
-    first, target_name = batches[0]
-    whole = replace(
-        first,
-        columns={
-            name: _join([batch.columns[name] for batch, _ in batches]) for name in first.names
-        },
-        positions=np.concatenate([batch.positions for batch, _ in batches]),
-        categorical=first.categorical | {first.column(name).name for name in categorical},
-    )
-    table, targets = _split(whole, target_name)
-    if targets is not None and not targets.present.any():
-        raise targets.column.error("no row has a target. Fill it in, or choose another --target.")
-    return table, targets
+    """A file's feature columns, and its target column: a name, or -1 for the last one kept.
+
+    Columns that only label the rows are left out, unless `keep` or `categorical` names them.
+    """
+    file = TableFile(path, options)
+    return file.read(target=target, ignore=ignore, categorical=categorical, keep=keep)
 
 
 def read_batches(
@@ -71,56 +64,121 @@ def read_batches(
 
     If it has all the `wanted` columns, its others are not read.
     """
-    for batch, target_name in _read(os.fspath(path), options, target, [], wanted, training=False):
-        yield _split(batch, target_name)
+    return TableFile(path, options).batches(target=target, wanted=wanted)
 
 
-def _read(
-    source: str,
-    options: TableOptions,
-    target: str | int | None,
-    ignore: list[str],
-    wanted: Sequence[str] | None,
-    training: bool,
-) -> Iterator[tuple[Table, str | None]]:
-    """Each batch, with the file's own name for the target column."""
-    n_rows = 0
-    try:
-        # The parsers get an open file and never its name, which they might take for a URL.
-        with ExitStack() as stack:
-            file: Any = stack.enter_context(open(source, "rb"))
-            if file.peek(2).startswith(b"\x1f\x8b"):
-                file = stack.enter_context(gzip.open(file))
-            reader = _reader_for(file, source, options)
-            stack.callback(reader.close)
-            finder = NameFinder(reader.names, source)
-            ignored = {finder.match(name) for name in ignore}
+class TableFile:
+    """A table to read once. `reader` then tells how it was read."""
+
+    reader: ParquetReader | TextReader
+
+    def __init__(self, path: FilePath, options: TableOptions = _DEFAULTS) -> None:
+        self.source, self._options = os.fspath(path), options
+        self.left_out: list[str] = []
+        """The columns that were left out because they only label the rows."""
+
+    def read(
+        self,
+        *,
+        target: str | int | None = None,
+        ignore: Iterable[str] = (),
+        categorical: Iterable[str] = (),
+        keep: Iterable[str] = (),
+        has_classes: bool = False,
+    ) -> tuple[Table, Target | None]:
+        """As `read_table`. With `has_classes`, the target is known not to be a quantity."""
+        with self._open() as reader:
+            finder = NameFinder(reader.names, self.source)
+            ignored, declared = set(map(finder.match, ignore)), set(map(finder.match, categorical))
+            kept = declared | set(map(finder.match, keep))
             if isinstance(target, int):
-                target = ([name for name in reader.names if name not in ignored] or reader.names)[
-                    target
-                ]
+                choices = [name for name in reader.names if name not in {*ignored, *reader.index}]
+                target = (choices or reader.names)[target]
             elif target is not None:
-                target = finder.match(target) if training else finder.find(target)
-            ignored -= {target}
+                target = finder.match(target)
+            index = [name for name in reader.index if name not in {*ignored, *kept, target}]
+            ignored = {*ignored, *index} - {target}
+            textual = declared | ({target} if has_classes and target is not None else set())
+            batches = list(self._batches(ignored, target, textual, keep_blank=False))
+        first = batches[0]
+        whole = replace(
+            first,
+            columns={name: _join([part.columns[name] for part in batches]) for name in first.names},
+            positions=np.concatenate([batch.positions for batch in batches]),
+            categorical=first.categorical | declared,
+        )
+        table, targets = _split(whole, target)
+        if targets is not None and not targets.present.any():
+            problem = "no row has a target. Fill it in, or choose another --target."
+            raise targets.column.error(problem)
+        labels = [name for name in row_labels(table, reader.names) if name not in kept]
+        # Row numbers that are the only feature were meant as one, such as the step of a series.
+        if len(labels) == len(table.names):
+            labels = []
+        self.leave_out(index + labels)
+        features = {name: cells for name, cells in table.columns.items() if name not in labels}
+        return replace(table, columns=features), targets
+
+    def batches(
+        self,
+        *,
+        target: str | None = None,
+        wanted: Sequence[str] | None = None,
+        textual: Iterable[str] = (),
+    ) -> Iterator[tuple[Table, Target | None]]:
+        """As `read_batches`. The `textual` columns are known to hold categories."""
+        with self._open() as reader:
+            finder = NameFinder(reader.names, self.source)
+            target = None if target is None else finder.find(target)
+            ignored = set()
             if wanted and None not in (found := set(map(finder.find, wanted))):
                 ignored = set(reader.names) - {*found, target}
+            textual = set(filter(None, map(finder.find, textual)))
             # Among unlabelled rows, one of nothing but gaps is still owed its prediction.
-            for batch in reader.batches(ignored, target, not training and target is None):
-                n_rows += len(batch)
-                yield batch, target
-    except (EOFError, zlib.error, gzip.BadGzipFile) as error:
-        raise ValueError(f"{source} is a damaged gzip file ({error}). Copy it again.") from None
-    if not n_rows:
-        raise ValueError(f"{source} has column names, but no rows.")
+            for batch in self._batches(ignored, target, textual, keep_blank=target is None):
+                yield _split(batch, target)
 
+    def leave_out(self, names: list[str], can_keep: bool = True) -> None:
+        """Record that these columns are taken for labels of the rows."""
+        self.left_out += names
+        self.reader.notes += [
+            leave_out_note(name, name in self.reader.index, can_keep) for name in names
+        ]
 
-def _reader_for(file: Any, source: str, options: TableOptions) -> _ParquetReader | TextReader:
-    start = file.peek(8)
-    if start.startswith(_ARCHIVE_MAGICS):
-        raise ValueError(f"{source} is a spreadsheet or an archive. Save or unpack it as CSV.")
-    if start.startswith(_PARQUET_MAGIC):
-        return _ParquetReader(file, source)
-    return TextReader(file, source, options)
+    def _batches(
+        self, ignored: set[str], target: str | None, textual: set[str], keep_blank: bool
+    ) -> Iterator[Table]:
+        n_rows = 0
+        for batch in self.reader.batches(ignored, target, textual, keep_blank):
+            n_rows += len(batch)
+            yield batch
+        if not n_rows:
+            raise ValueError(f"{self.source} has column names, but no rows.")
+
+    @contextmanager
+    def _open(self) -> Iterator[ParquetReader | TextReader]:
+        try:
+            with ExitStack() as stack:
+                self.reader = stack.enter_context(closing(self._new_reader(stack)))
+                yield self.reader
+        except (EOFError, zlib.error, gzip.BadGzipFile) as error:
+            problem = f"is a damaged gzip file ({error}). Copy it again."
+            raise ValueError(f"{self.source} {problem}") from None
+
+    def _new_reader(self, stack: ExitStack) -> ParquetReader | TextReader:
+        # The parsers get an open file and never its name, which they might take for a URL.
+        source = self.source
+        if os.path.isdir(source):
+            return ParquetReader(stack.enter_context(closing(parts_in(source))), source)
+        file: Any = stack.enter_context(open(source, "rb"))  # noqa: SIM115
+        if file.peek(2).startswith(b"\x1f\x8b"):
+            file = stack.enter_context(gzip.open(file))  # noqa: SIM115
+        start = file.peek(8)
+        if start.startswith(_ARCHIVE_MAGICS):
+            raise ValueError(f"{source} is a spreadsheet or an archive. Save or unpack it as CSV.")
+        if start.startswith(_PARQUET_MAGIC):
+            return ParquetReader(iter([(file, source)]), source)
+        return TextReader(file, source, self._options)
 
 
 def _join(parts: list[Array]) -> Array:
@@ -135,38 +193,3 @@ def _split(table: Table, target: str | None) -> tuple[Table, Target | None]:
     features = dict(table.columns)
     targets = replace(table, columns={target: features.pop(target)})
     return replace(table, columns=features), Target(Column(targets, target))
-
-
-class _ParquetReader:
-    def __init__(self, file: Any, source: str) -> None:
-        self._source = source
-        self._errors = (require("pyarrow", "tables").ArrowException, OSError, UnicodeDecodeError)
-        try:
-            self._file = require("pyarrow.parquet", "tables").ParquetFile(
-                file, buffer_size=2**16, pre_buffer=False
-            )
-            fields = self._file.schema_arrow.names
-        except self._errors as error:
-            raise self._unreadable(error) from None
-        # pandas stores its row labels after the columns.
-        while len(fields) > 1 and fields[-1].startswith("__index_level_"):
-            fields.pop()
-        self.names = check_names(fields, source)
-
-    def batches(self, ignored: set[str], target: str | None, keep_blank: bool) -> Iterator[Table]:
-        kept = [place for place, name in enumerate(self.names) if name not in ignored]
-        size = batch_size(self.names)
-        start = 1
-        try:
-            for batch in self._file.iter_batches(size, use_threads=False):
-                table = as_table({self.names[place]: batch.column(place) for place in kept})
-                yield replace(table, positions=start + table.positions, source=self._source)
-                start += len(table)
-        except self._errors as error:
-            raise self._unreadable(error) from None
-
-    def close(self) -> None:
-        self._file.close()
-
-    def _unreadable(self, error: Exception) -> ValueError:
-        return ValueError(f"{self._source} cannot be read as Parquet: {str(error).strip()!r}")

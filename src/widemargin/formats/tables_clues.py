@@ -1,42 +1,39 @@
-"""What the lines of delimited text suggest: its separator, a missing header, a footer."""
+"""What the lines of delimited text suggest: a header, the lack of one, a footer."""
 
-import csv
+import re
 from collections import Counter
-from typing import Any
+from collections.abc import Iterable
 
 import numpy as np
 
 from ..engine.csr import Array
 from ..preparation.cells import GAPS, fold, is_placeholder, read_number
 
-# In order of preference: a comma is the likeliest to be part of a cell.
-_SEPARATORS = "\t;|,"
+_SINGLE_QUOTED = re.compile(r"\s*'([^']*)'\s*")
 _TOTALS = frozenset(["total", "totals", "grandtotal", "sum", "average", "mean"])
 
 
-def split_lines(lines: Any, separator: str, strict: bool = False) -> Any:
-    return csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict)
+def unquote(cell: str) -> str:
+    """The cell without the single quotes that Weka, SQL and MATLAB put around text."""
+    match = _SINGLE_QUOTED.fullmatch(cell)
+    return cell if match is None else match[1]
 
 
-def choose_separator(sample: list[str]) -> str:
-    """The one that splits the most lines into equally many cells, the first line above all."""
-    lines = [line for line in sample if line.strip()]
+def looks_like_names(line: list[str], rows: list[list[str]]) -> bool:
+    """Whether the line differs from the rows below it in the way that a header does."""
+    columns = list(zip(line, zip(*(row for row in rows if len(row) >= len(line)))))
+    above_numbers = [name for name, cells in columns if are_numbers(cells)]
+    if above_numbers:
+        words = [name for name in above_numbers if not (is_number(name) or is_placeholder(name))]
+        return 2 * len(words) >= len(above_numbers)
+    has_categories = any(len(set(cells)) < len(cells) for _, cells in columns)
+    return has_categories and not any(name in cells for name, cells in columns)
 
-    def agreement(separator: str) -> tuple[bool, int]:
-        try:
-            widths = [len(cells) for cells in split_lines(lines, separator)]
-        except csv.Error:
-            return False, 0
-        usual = Counter(width for width in widths if width > 1).most_common(1)
-        width, count = usual[0] if usual else (0, 0)
-        return widths[:1] == [width] and 2 * count > len(widths), count
 
-    best = max(_SEPARATORS, key=agreement)
-    if agreement(best)[1]:
-        return best
-    # Spaces also occur within the cells of a single column, so every line must agree.
-    lines = [line.strip() for line in lines]
-    return " " if agreement(" ")[1] == len(lines) > 1 else ","
+def are_numbers(cells: Iterable[str]) -> bool:
+    """Whether there is a number, and nothing else but gaps."""
+    values = [cell for cell in cells if not is_placeholder(cell.strip())]
+    return bool(values) and all(map(is_number, values))
 
 
 def data_in(header: list[str], rows: list[list[str]]) -> str | None:

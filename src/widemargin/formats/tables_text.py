@@ -5,8 +5,7 @@ from __future__ import annotations
 import csv
 import io
 import re
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Collection, Iterator
 from itertools import chain, islice
 from typing import Any
 
@@ -14,59 +13,21 @@ import numpy as np
 
 from ..engine.csr import Array
 from ..preparation import Table
-from ..preparation.cells import (
-    GAPS,
-    LARGEST_EXACT_INTEGER,
-    quote,
-    read_number,
-    tidy,
-)
-from ..preparation.table import check_names
-from .tables_clues import FooterCheck, choose_separator, data_in, is_number, split_lines
+from ..preparation.cells import GAPS, LARGEST_EXACT_INTEGER, quote, tidy
+from ..preparation.table import NameFinder, check_names
+from .arff import check_not_arff
+from .tables_clues import FooterCheck, data_in, unquote
+from .tables_decimals import DecimalMark
+from .tables_index import number_columns
+from .tables_layout import SAMPLE_LINES, find_layout
+from .tables_options import TableOptions
 
 BATCH_CELLS, BATCH_ROWS = 2**18, 2**14
 
-_SAMPLE_LINES = 40
+_MOST_COMMENT_LINES = 1000
 _AS_NAN = dict.fromkeys(GAPS, "nan")
-_GROUPED_NUMBER = {
-    mark: re.compile(rf"[-+−]?(?:[1-9]\d{{0,2}}(?:[{group}'’\s]\d{{3}})+|\d*)(?:\{mark}\d+)?")
-    for mark, group in (".,", ",.")
-}
-_PLAIN_DECIMAL_COMMA = re.compile(r"[-+−]?\d+,\d*(?:[eE][-+]?\d+)?")
-
-
-@dataclass(frozen=True)
-class TableOptions:
-    """How a text file is written."""
-
-    separator: str | None = None
-    """None chooses among comma, semicolon, tab, bar and spaces."""
-    decimal: str | None = None
-    """"." or ",". Stating it also permits marks between thousands."""
-    encoding: str = "utf-8"
-    skip_rows: int = 0
-    """The lines above the table."""
-    header: bool | None = None
-    """Whether the first line has the names. None expects so, unless it looks like data."""
-    numbering: tuple[int, str] | None = None
-    """The width and the target of a training file without a header. A file with one column fewer
-    lacks that target, and its other columns keep their numbers."""
-
-    def __post_init__(self) -> None:
-        if self.separator in ("tab", "\\t"):
-            object.__setattr__(self, "separator", "\t")
-        if self.separator is not None and (len(self.separator) != 1 or self.separator in '"\r\n'):
-            raise ValueError(f"--separator must be one character or tab, not {self.separator!r}.")
-        if self.decimal not in (None, ".", ","):
-            raise ValueError(f"--decimal must be '.' or ',', not {self.decimal!r}.")
-        if not 0 <= self.skip_rows < 2**31:
-            raise ValueError(f"--skip-rows must be a number of lines, not {self.skip_rows}.")
-        try:
-            "".encode(self.encoding)
-        except (LookupError, UnicodeError):
-            raise ValueError(
-                f"--encoding {self.encoding!r} is not known. Try utf-8, utf-16 or cp1252."
-            ) from None
+# A comment, or the end of the code fence that came with a table copied from Markdown.
+_REMARK = re.compile(r"#(\s|$)|```$")
 
 
 class TextReader:
@@ -75,50 +36,82 @@ class TextReader:
     def __init__(self, file: Any, source: str, options: TableOptions) -> None:
         self._source, self._options = source, options
         self._text = io.TextIOWrapper(file, options.encoding, newline="")
-        records = self._records()
+        self.index: list[str] = []
+        """Text has no way to declare an index, as Parquet has."""
+        self.notes: list[str] = []
+        """What was decided about the file, in sentences for the user."""
+        lines = self._lines()
+        sample = _sample(lines)
+        check_not_arff(sample, source)
+        self._layout = layout = find_layout(sample, options)
+        self.separator = layout.separator
+        self.decimal = DecimalMark(source, options, layout.separator, self.notes)
+        if above := [line.strip() for line in sample[: layout.top] if line.strip()]:
+            which = "the line" if layout.top == 1 else f"the {layout.top:,} lines"
+            self.notes.append(f"Skipped {which} above the table, starting {quote(above[0])}.")
+        records = self._records(chain(sample[layout.top :], lines))
         head = list(islice((record for record in records if any(map(tidy, record[1]))), 1))
         if not head:
             after = f" after line {options.skip_rows}" if options.skip_rows else ""
             raise ValueError(f"{source} is empty{after}.")
-        head += islice(records, _SAMPLE_LINES)
-        self._header_line, header = head[0]
+        head += islice(records, SAMPLE_LINES)
+        self._header_line = head[0][0]
+        filled = [(line, list(map(unquote, cells))) for line, cells in head if any(cells)]
         if options.header is False:
-            width, target = options.numbering or (0, None)
-            lacking = target if len(header) == width - 1 else None
-            numbers = map(str, range(len(header) + 1))
-            self.names = [name for name in numbers if name != lacking][: len(header)]
+            self.names = number_columns([cells for _, cells in filled], options.precedent, source)
         else:
-            while not tidy(header[-1]):
-                header.pop()
+            header = layout.names(filled[0][1])
             del head[0]
-            self._check_header(header, [record for record in head if any(record[1])])
+            self._check_header(header, filled[1:])
             self.names = check_names(header, source)
         self._rest = chain(head, records)
 
     def close(self) -> None:
         self._text.close()
 
-    def batches(self, ignored: set[str], target: str | None, keep_blank: bool) -> Iterator[Table]:
-        """Columns of plain numbers come as float64. Others, and the target, come as text."""
+    def batches(
+        self, ignored: set[str], target: str | None, textual: Collection[str], keep_blank: bool
+    ) -> Iterator[Table]:
+        """Columns of plain numbers come as float64. Others, and the target, come as text.
+
+        The `textual` columns hold categories, so they say nothing about the decimal mark.
+        """
         rows = self._rows(keep_blank)
         footer = FooterCheck()
-        # Files with semicolons mostly come from places that write 3.750 for 3750.
-        points_in_doubt = self._separator == ";" and not self._options.decimal
+        finder = NameFinder(self.names, self._source)
+        verbatim = set(map(finder.find, self._options.precedent.verbatim))
         while batch := list(islice(rows, batch_size(self.names))):
-            points_in_doubt = points_in_doubt and self._points_stay_in_doubt(batch)
             lines = np.array([line for line, _ in batch])
-            columns = {}
-            cells_by_column = zip(*(cells for _, cells in batch), strict=True)
-            for name, cells in zip(self.names, cells_by_column, strict=True):
-                if name in ignored:
-                    continue
-                if self._options.decimal:
-                    cells = self._with_decimal_points(cells, name, lines)
-                columns[name] = np.array(cells, object) if name == target else _compact(cells)
+            by_column = zip(self.names, zip(*(row for _, row in batch), strict=True), strict=True)
+            texts = {name: cells for name, cells in by_column if name not in ignored}
+            plain = {name: self._unquoted(texts[name]) for name in texts if name not in verbatim}
+            self.decimal.settle(plain, textual, batch)
+            for name, cells in plain.items():
+                texts[name] = self.decimal.with_points(cells, name, lines)
+            columns = {
+                name: np.array(cells, object) if name == target else _compact(cells)
+                for name, cells in texts.items()
+            }
             footer.add(columns, batch[-1])
             yield Table(columns, lines, source=self._source, unit="line")
-        if (line := footer.line()) is not None:
-            raise self._error(line, "this looks like totals or a note, and not data. Remove it.")
+        if self._options.footer is None and (line := footer.line()) is not None:
+            raise self._error(
+                line,
+                "this looks like totals or a note. If it is data, pass --no-footer. If not, "
+                "remove it or pass --footer.",
+            )
+
+    def _note(self, note: str) -> None:
+        if note not in self.notes:
+            self.notes.append(note)
+
+    def _unquoted(self, cells: tuple[str, ...]) -> tuple[str, ...]:
+        if "'" not in "".join(cells):
+            return cells
+        bare = {cell: unquote(cell) for cell in set(cells)}
+        if any(cell != text for cell, text in bare.items()):
+            self._note("Dropped the single quotes around cells.")
+        return tuple(map(bare.__getitem__, cells))
 
     def _error(self, line: int, problem: str) -> ValueError:
         return ValueError(f"{self._source}, line {line}: {problem}")
@@ -140,13 +133,10 @@ class TextReader:
                 "cp1252 for Excel's CSV or utf-16 for its Unicode text.",
             ) from None
 
-    def _records(self) -> Iterator[tuple[int, list[str]]]:
+    def _records(self, lines: Iterator[str]) -> Iterator[tuple[int, list[str]]]:
         """The cells of each record but blank lines, and the line on which it starts."""
-        lines = self._lines()
-        sample = list(islice(lines, _SAMPLE_LINES))
-        self._separator = self._options.separator or choose_separator(sample)
-        reader = split_lines(chain(sample, lines), self._separator, strict=True)
-        line = first_line = self._options.skip_rows + 1
+        reader = self._layout.split(lines, strict=True)
+        line = first_line = self._options.skip_rows + self._layout.top + 1
         try:
             for cells in reader:
                 if len(cells) > 1 or (cells and cells[0].strip(" \t\x1a")):  # DOS ends with ^Z.
@@ -162,14 +152,27 @@ class TextReader:
     def _rows(self, keep_blank: bool) -> Iterator[tuple[int, list[str]]]:
         """Records of the table's width. Those of bare separators count only if `keep_blank`."""
         width = len(self.names)
-        for line, cells in self._rest:
+        for line, cells in self._without_footer() if self._options.footer else self._rest:
             if not any(cells) and not (keep_blank and len(cells) >= width):
                 continue
             if len(cells) != width:
                 if len(cells) < width or any(map(tidy, cells[width:])):
+                    # A row may begin with a # too, but then its other cells hold values.
+                    if _REMARK.match(cells[0]) and (len(cells) == 1 or self.separator == " "):
+                        self._note("Skipped the comment lines below the table's first line.")
+                        continue
                     raise self._ragged(line, cells)
                 del cells[width:]
             yield line, cells
+
+    def _without_footer(self) -> Iterator[tuple[int, list[str]]]:
+        """The records before the last one that has any text."""
+        held: list[tuple[int, list[str]]] = []
+        for record in self._rest:
+            if any(record[1]):
+                yield from held
+                held = []
+            held.append(record)
 
     def _ragged(self, line: int, cells: list[str]) -> ValueError:
         width = len(self.names)
@@ -206,41 +209,15 @@ class TextReader:
                 "call the columns 0, 1, 2 and so on, or --header if these are their names.",
             )
 
-    def _points_stay_in_doubt(self, batch: list[tuple[int, list[str]]]) -> bool:
-        """False once a point is surely decimal. Refuses if every one may be marking thousands."""
-        doubtful = None
-        for line, cells in batch:
-            for cell in cells:
-                if "." in cell and read_number(cell) is not None:
-                    if not _GROUPED_NUMBER[","].fullmatch(cell.strip()):
-                        return False
-                    doubtful = doubtful or (line, cell)
-        if doubtful:
-            raise self._error(
-                doubtful[0],
-                f"the point in {quote(doubtful[1])} may mark decimals or thousands. State the "
-                "decimal mark: --decimal . or --decimal ,",
-            )
-        return True
 
-    def _with_decimal_points(
-        self, cells: tuple[str, ...], name: str, lines: Array
-    ) -> tuple[str, ...]:
-        mark = str(self._options.decimal)
-        plain = {}
-        for cell in dict.fromkeys(cells):
-            text = cell.strip()
-            if _GROUPED_NUMBER[mark].fullmatch(text):
-                plain[cell] = re.sub(rf"[^-+−\d{mark}]", "", text).replace(",", ".")
-            elif mark == "," and _PLAIN_DECIMAL_COMMA.fullmatch(text):
-                plain[cell] = text.replace(",", ".")
-            elif ("." if mark == "," else ",") in text and is_number(text):
-                raise ValueError(
-                    f"{self._source}, line {lines[cells.index(cell)]}, column {quote(name)}: "
-                    f"{quote(text)} does not fit the decimal mark '{mark}'. Correct the cell, or "
-                    "state this file's mark with --decimal."
-                )
-        return tuple(map(plain.get, cells, cells))
+def _sample(lines: Iterator[str]) -> list[str]:
+    """The first lines: any comments, and enough others to show the table's form."""
+    sample = []
+    for line in islice(lines, _MOST_COMMENT_LINES):
+        sample.append(line)
+        if line.strip() and not line.startswith(("#", "%")):
+            break
+    return sample + list(islice(lines, SAMPLE_LINES))
 
 
 def batch_size(names: list[str]) -> int:
