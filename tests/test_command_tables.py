@@ -56,7 +56,7 @@ def test_one_reading_holds_for_every_command(command, expected, content, note):
 
 
 @pytest.mark.parametrize(
-    "numbers", [range(60), range(1, 61), [*range(1, 20), *range(25, 66)], range(59, -1, -1)]
+    "numbers", [range(60), range(1, 61), [*range(3, 22), *range(25, 66)], range(59, -1, -1)]
 )
 def test_row_numbers_without_a_header_are_left_out(command, expected, numbers):
     FRAME.set_axis(numbers).to_csv("data.csv", header=False)

@@ -103,6 +103,17 @@ def test_files_of_one_kind_agree_though_training_took_them_for_one_based(command
         assert_predicts(command, "train.wm test", "train.wm", X[:, 1:])
 
 
+@pytest.mark.parametrize("model", ["train.wm", "python.libsvm"])
+def test_an_empty_first_column_gives_away_a_zero_based_file(command, model):
+    wm.export(wm.train(NO_FIRST, Y, task="regress"), "python.libsvm")
+    dump("train", NO_FIRST, 1)
+    command("train train --task regress -q")
+    dump("test", NO_FIRST, 0)
+    assert "--index-base 0" in command.error(f"predict {model} test")
+    dump("test", NO_ENDS, 1)
+    assert_predicts(command, f"{model} test", model, NO_ENDS)
+
+
 def test_index_zero_does_not_fit_base_one(command):
     dump("train", X, 0)
     assert "line 1: index 0" in command.error("train train --task regress --index-base 1")

@@ -138,6 +138,7 @@ def test_a_file_as_people_save_it_reads_as_the_clean_one(save, form):
 
 FAULTS = {
     "empty": ("", {}, " is empty"),
+    "empty quotes": ("'',''", {}, " is empty"),
     "header only": ("a,b\n", {}, " has column names, but no rows"),
     "too few names": (CLEAN.replace(",age,kind", ""), {}, "line 1: 'mass'.*only 2 of 4 columns"),
     "last name missing": (CLEAN.replace(",kind", ""), {}, "line 2: 4 cells, but line 1 has 3"),

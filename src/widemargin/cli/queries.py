@@ -142,11 +142,11 @@ def _precedent(model: Model, categories: dict[str, Sequence[str]]) -> Precedent:
 
 def _columns_in_order(file: TableFile, table: Table, n_features: int) -> tuple[str, ...]:
     """The columns for a model without names: all of them, or all but the labels of the rows."""
-    names = table.names
-    if len(names) > n_features:
-        labels = {*file.reader.index, *row_labels(table, file.reader.names)}
-        file.leave_out([name for name in names if name in labels], can_keep=False)
-        names = tuple(name for name in names if name not in labels)
+    labels = [name for name in table.names if name in file.reader.index]
+    if len(table.names) - len(labels) > n_features:
+        labels += [name for name in row_labels(table, file.reader.names) if name not in labels]
+    file.leave_out(labels, can_keep=False)
+    names = tuple(name for name in table.names if name not in labels)
     if len(names) != n_features:
         raise ValueError(
             f"{table.owner} has {len(names):,} columns of features, but the model takes "

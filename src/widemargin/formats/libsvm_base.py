@@ -10,13 +10,21 @@ import pickle
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from tempfile import SpooledTemporaryFile
 
+import numpy as np
+
+from ..engine.csr import Csr
+from ..model import Model
 from .libsvm_text import Chunk, LibsvmError
 
 _COMMENT = re.compile(r"#\s*Column indices are (zero|one)-based", re.IGNORECASE)
 # Rows that wait for a later row to show the base move from memory to disk at this size.
 _MOST_BYTES_HELD = 2**26
+# A feature that no support vector has is out of place in a file once this many rows have it, and
+# as large a share of the support vectors would be this many too. Chance gives that under 1 in 100.
+_TELLING_COUNT = 5
 
 
 def base_in_comment(line: str) -> int | None:
@@ -29,7 +37,7 @@ def base_in_comment(line: str) -> int | None:
 class BaseFinder:
     """Finds which index of a file to predict is the model's first feature."""
 
-    n_features: int
+    model: Model
     recorded: int | None
     """The base of the model's training file, if it had one."""
     stated: int | None
@@ -38,6 +46,21 @@ class BaseFinder:
     """Whether the rows read so far use index 0."""
     highest: int = -1
     """The highest index in the rows read so far."""
+
+    n_rows: int = 0
+    n_early_rows: int = 0
+    """The rows so far that use the index `_first_used`."""
+
+    @property
+    def n_features(self) -> int:
+        return self.model.n_features
+
+    @cached_property
+    def _first_used(self) -> int:
+        """The first feature that some support vector has, counting from 0."""
+        vectors = self.model.vectors
+        used = vectors.indices if isinstance(vectors, Csr) else np.flatnonzero(vectors.any(axis=0))
+        return int(used.min()) if len(used) else 0
 
     def settle(self, chunks: Iterator[Chunk]) -> Iterator[tuple[Chunk, int]]:
         """Each chunk with the base. Chunks are held back for as long as it is in doubt."""
@@ -75,11 +98,23 @@ class BaseFinder:
             # A file may have features that training lacked. But one that would have none under
             # the other base may as well be numbered in that way.
             fits[1] = fits[1] and self.highest <= self.n_features
+            if self.recorded == 1 and all(fits) and self._starts_early(chunk):
+                return None
             in_doubt = fits[1 - self.recorded] and not fits[self.recorded]
             return None if in_doubt else self.recorded
         if not any(fits):
             raise self._refusal(chunk)
         return None if all(fits) else fits.index(True)
+
+    def _starts_early(self, chunk: Chunk) -> bool:
+        """Whether the rows start one index before the support vectors do, if the base is 1.
+
+        That gives away a zero-based file of data whose first columns are empty, as in images.
+        """
+        self.n_rows += len(chunk)
+        self.n_early_rows += int(np.count_nonzero(chunk.pairs.indices == self._first_used))
+        expected_in_model = self.n_early_rows / self.n_rows * len(self.model.support)
+        return min(self.n_early_rows, expected_in_model) >= _TELLING_COUNT
 
     def _base_given_comment(self, stated: int, fits: bool, chunk: Chunk) -> int:
         if fits or stated == self.recorded or (stated, self.recorded) == (0, None):

@@ -186,7 +186,7 @@ def _with_base(
     if known is not None:
         return ((chunk, known) for chunk in chunks)
     first = next(chunks)
-    return BaseFinder(model.n_features, recorded, file.stated_base).settle(chain([first], chunks))
+    return BaseFinder(model, recorded, file.stated_base).settle(chain([first], chunks))
 
 
 def _count_in_row(chunk: Chunk, entries: Array) -> Array:

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from ..engine.csr import Array
-from ..preparation.cells import GAPS, fold, is_placeholder, read_number
+from ..preparation.cells import GAPS, fold, is_placeholder, read_number, tidy
 
 _SINGLE_QUOTED = re.compile(r"\s*'([^']*)'\s*")
 _TOTALS = frozenset(["total", "totals", "grandtotal", "sum", "average", "mean"])
@@ -17,6 +17,10 @@ def unquote(cell: str) -> str:
     """The cell without the single quotes that Weka, SQL and MATLAB put around text."""
     match = _SINGLE_QUOTED.fullmatch(cell)
     return cell if match is None else match[1]
+
+
+def has_text(cells: list[str]) -> bool:
+    return any(tidy(unquote(cell)) for cell in cells)
 
 
 def looks_like_names(line: list[str], rows: list[list[str]]) -> bool:

@@ -35,7 +35,7 @@ class DecimalMark:
         self._usual = precedent.decimal if precedent.separator in (None, separator) else None
         self.mark = options.decimal
         """None while numbers are plain, with a decimal point and nothing between thousands."""
-        self._is_settled = self.mark is not None
+        self.is_settled = self.mark is not None
 
     def settle(
         self,
@@ -43,9 +43,7 @@ class DecimalMark:
         textual: Collection[str],
         batch: list[tuple[int, list[str]]],
     ) -> None:
-        """Look for the mark in the columns that are read. `batch` has each line and its cells."""
-        if self._is_settled:
-            return
+        """Look for the mark in these columns. `batch` has each line, and all its cells."""
         with_points = [cells for cells in columns.values() if "." in "".join(cells)]
         has_decimal_point = any(map(_has_decimal_point, with_points))
         quantities = [cells for name, cells in columns.items() if name not in textual]
@@ -56,7 +54,7 @@ class DecimalMark:
         elif not (has_decimal_point and self._usual == ","):
             self.mark = self._usual
         if self.mark is not None or has_decimal_point:
-            self._is_settled = True
+            self.is_settled = True
         elif doubtful := next(
             filter(_has_point, (c for cells in with_points for c in cells)), None
         ):
@@ -67,7 +65,7 @@ class DecimalMark:
                     f"{self._source}, line {line}: the point in {quote(doubtful)} may mark "
                     "decimals or thousands. State the decimal mark: --decimal . or --decimal ,"
                 )
-            self._is_settled = True
+            self.is_settled = True
 
     def _mark_beside_commas(self, columns: list[Cells], has_decimal_point: bool) -> str | None:
         """The decimal mark, if some numbers have commas and only one mark suits them all."""

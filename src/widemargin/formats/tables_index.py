@@ -12,6 +12,7 @@ from itertools import pairwise
 
 import numpy as np
 
+from ..engine.csr import Array
 from ..preparation import Table
 from ..preparation.cells import quote
 from .tables_options import Precedent
@@ -92,12 +93,15 @@ def are_increasing(numbers: list[int]) -> bool:
     return all(earlier < later for earlier, later in pairwise(numbers))
 
 
-def _counts_rows(cells: Sequence[object] | np.ndarray) -> bool:
+def _counts_rows(cells: Sequence[object] | Array) -> bool:
     """Whether the cells count from 0 or 1, though rows may have been shuffled or a few dropped."""
     numbers = distinct_whole_numbers(cells)
-    if numbers is None or len(numbers) < _LEAST_ROWS or min(numbers) > 1:
+    if numbers is None or len(numbers) < _LEAST_ROWS:
         return False
-    return len(numbers) >= _LEAST_SHARE_OF_RANGE * (max(numbers) - min(numbers) + 1)
+    lowest, highest = min(numbers), max(numbers)
+    # Where some rows were dropped, the first ones may be among them.
+    has_gaps = highest - lowest >= len(numbers)
+    return (lowest <= 1 or has_gaps) and len(numbers) >= _LEAST_SHARE_OF_RANGE * highest
 
 
 def _has_row_numbers(first_column: list[str], source: str) -> bool:

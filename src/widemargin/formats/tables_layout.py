@@ -8,11 +8,11 @@ from __future__ import annotations
 import csv
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
-from ..preparation.cells import tidy
-from .tables_clues import are_numbers, looks_like_names, unquote
+from ..preparation.cells import is_placeholder, tidy
+from .tables_clues import are_numbers, has_text, is_number, looks_like_names, unquote
 from .tables_index import are_increasing, distinct_whole_numbers
 from .tables_options import TableOptions
 
@@ -62,16 +62,24 @@ class _Trial:
     """How well a layout suits the sample."""
 
     layout: Layout
-    width: int = 1
-    agreeing: tuple[bool, ...] = ()
-    """For each of the table's records, whether it has that width. Empty for a single column."""
+    records: list[list[str]] = field(default_factory=list)
+    """The table's records, from its first. There are none if it would have a single column."""
     is_sound: bool = False
-    """Whether they all do, their quotes are in order, and any title is surely one."""
+    """Whether they all have one width, their quotes are in order, and any title is surely one."""
 
     @property
+    def width(self) -> int:
+        return len(self.records[0])
+
+    @property
+    def n_numeric_columns(self) -> int:
+        rows = [row for row in self.records[1:] if _fits(row, self.width)] or self.records
+        return sum(map(are_numbers, zip(*rows)))
+
     def merit(self) -> tuple[bool, bool, int]:
-        starts_well = all(self.agreeing[:3]) and 2 * sum(self.agreeing) > len(self.agreeing)
-        return starts_well, starts_well and self.layout.top == 0, sum(self.agreeing)
+        agreeing = [_fits(row, self.width) for row in self.records]
+        starts_well = all(agreeing[:3]) and 2 * sum(agreeing) > len(agreeing)
+        return starts_well, starts_well and self.layout.top == 0, sum(agreeing)
 
 
 def find_layout(sample: list[str], options: TableOptions) -> Layout:
@@ -96,22 +104,29 @@ def _best_with_quote(
     if separator is not None:
         return _try(Layout(separator, quote), sample, header)
     trials = [_try(Layout(mark, quote), sample, header) for mark in _SEPARATORS]
-    best = max(trials, key=lambda trial: trial.merit) if any(t.agreeing for t in trials) else None
-    if best is not None and best.is_sound and best.layout.separator != "\t":
-        return best
+    tables = [trial for trial in trials if trial.records]
+    best = max(tables, key=lambda trial: (trial.merit(), trial.n_numeric_columns), default=None)
     # Spaces also occur within cells, so they divide a table only if every line agrees.
     blanks = _try(Layout(_BLANKS, quote), sample, header)
-    if not blanks.is_sound or (len(blanks.agreeing) < 2 and header is not False):
-        return best or trials[-1]
-    if best is None:
+    is_table = blanks.is_sound and (len(blanks.records) > 1 or header is False)
+    if is_table and (best is None or _blanks_do_better(blanks, best, sample)):
         return blanks
-    rows = sample[blanks.layout.top :]
-    if best.layout.separator != "\t":
-        # A space after each separator would otherwise hide a line with too few or too many cells.
-        is_padded = any(f"{best.layout.separator} " in line for line in rows[:1])
-        return best if is_padded else blanks
-    is_lined_up = blanks.width > best.width and any(map(_SPACES_BETWEEN_CELLS.search, rows))
-    return blanks if is_lined_up or not best.is_sound else best
+    return best or trials[-1]
+
+
+def _blanks_do_better(blanks: _Trial, other: _Trial, sample: list[str]) -> bool:
+    """Whether a table that blanks divide well is one, though another separator occurs in it."""
+    mark = other.layout.separator
+    if mark == "\t":
+        lines = sample[blanks.layout.top :]
+        is_lined_up = blanks.width > other.width and any(map(_SPACES_BETWEEN_CELLS.search, lines))
+        return is_lined_up or not other.is_sound
+    # A cell with a space in it was quoted. The mark may belong there, or in a number such as 39,5.
+    marked = (cell for row in blanks.records for cell in row if mark in cell)
+    if all(" " in cell or (is_number(cell) and not cell.endswith(mark)) for cell in marked):
+        return True
+    needs_title = other.layout.top > blanks.layout.top
+    return needs_title and blanks.n_numeric_columns >= other.n_numeric_columns
 
 
 def _try(layout: Layout, sample: list[str], header: bool | None) -> _Trial:
@@ -125,9 +140,10 @@ def _try(layout: Layout, sample: list[str], header: bool | None) -> _Trial:
     names = records[first] if header is False else layout.names(records[first])
     if len(names) < 2:
         return _Trial(layout)
-    agreeing = (True, *(_fits(row, len(names)) for row in records[first + 1 :]))
-    is_sound = is_sure and all(agreeing) and _quotes_are_closed(layout, sample[layout.top :])
-    return _Trial(layout, len(names), agreeing, is_sound)
+    rows = records[first + 1 :]
+    is_sound = is_sure and all(_fits(row, len(names)) for row in rows)
+    is_sound = is_sound and _quotes_are_closed(layout, sample[layout.top :])
+    return _Trial(layout, [names, *rows], is_sound)
 
 
 def _records(layout: Layout, sample: list[str]) -> tuple[list[int], list[list[str]]]:
@@ -135,7 +151,7 @@ def _records(layout: Layout, sample: list[str]) -> tuple[list[int], list[list[st
     starts, records = [], []
     reader, start = layout.split(sample), 0
     for cells in reader:
-        if any(map(tidy, cells)):
+        if has_text(cells):
             starts.append(start)
             records.append([unquote(cell) if "'" in cell else cell for cell in cells])
         start = reader.line_num
@@ -152,7 +168,7 @@ def _find_start(
     """The layout with its start, the table's first record, and whether that is surely the first.
 
     Comments and lines of one cell are passed over freely. Wider ones might be a faulty header, so
-    they are passed over only on the way to a line that looks like names.
+    they are passed over only on the way to a line that looks like names, or if they cannot be rows.
     """
     titles: list[int] = []
     for place, cells in enumerate(records):
@@ -173,6 +189,8 @@ def _find_start(
             return found, place, True
         if header is not False and looks_like_names(found.names(cells), below):
             return found, place, True
+        if header is False and all(_has_words(records[t], records[place:]) for t in titles):
+            return found, place, True
         if all(_is_lone_text(records[title]) for title in titles):
             return found, place, header is False and layout.separator != _BLANKS
         break
@@ -184,8 +202,16 @@ def _begins_table(cells: list[str], below: list[list[str]], header: bool | None)
     if header is not False:
         return _heads(_trimmed(cells), below)
     # A spreadsheet pads its title to the table's width.
-    is_title = len(cells) > 1 and _is_lone_text(cells) and are_numbers(row[0] for row in below)
-    return _heads(cells, below) and not is_title
+    first_column = [row[0] for row in below]
+    is_new_phrase = " " in cells[0].strip() and cells[0] not in first_column
+    is_title = len(cells) > 1 and _is_lone_text(cells) and not any(cells[1:])
+    return _heads(cells, below) and not (is_title and (is_new_phrase or are_numbers(first_column)))
+
+
+def _has_words(line: list[str], rows: list[list[str]]) -> bool:
+    """Whether the line has a word in the first column in which the rows have numbers."""
+    above = (cell for cell, column in zip(line, zip(*rows)) if are_numbers(column))
+    return _is_lone_text([next(above, "")])
 
 
 def _is_comment(text: str, names: list[str], below: list[list[str]], header: bool | None) -> bool:
@@ -234,7 +260,9 @@ def _fits(row: list[str], width: int) -> bool:
 
 
 def _is_lone_text(cells: list[str]) -> bool:
-    return len(filled := list(filter(tidy, cells))) == 1 and not are_numbers(filled)
+    return len(filled := list(filter(tidy, cells))) == 1 and not (
+        is_number(filled[0]) or is_placeholder(filled[0])
+    )
 
 
 def _trimmed(cells: list[str]) -> list[str]:

@@ -16,11 +16,14 @@ from ..preparation import Table
 from ..preparation.cells import GAPS, LARGEST_EXACT_INTEGER, quote, tidy
 from ..preparation.table import NameFinder, check_names
 from .arff import check_not_arff
-from .tables_clues import FooterCheck, data_in, unquote
-from .tables_decimals import DecimalMark
+from .tables_clues import FooterCheck, data_in, has_text, unquote
+from .tables_decimals import Cells, DecimalMark
 from .tables_index import number_columns
 from .tables_layout import SAMPLE_LINES, find_layout
 from .tables_options import TableOptions
+
+Record = tuple[int, list[str]]
+"""The line on which a row starts, and its cells."""
 
 BATCH_CELLS, BATCH_ROWS = 2**18, 2**14
 
@@ -50,7 +53,7 @@ class TextReader:
             which = "the line" if layout.top == 1 else f"the {layout.top:,} lines"
             self.notes.append(f"Skipped {which} above the table, starting {quote(above[0])}.")
         records = self._records(chain(sample[layout.top :], lines))
-        head = list(islice((record for record in records if any(map(tidy, record[1]))), 1))
+        head = list(islice((record for record in records if has_text(record[1])), 1))
         if not head:
             after = f" after line {options.skip_rows}" if options.skip_rows else ""
             raise ValueError(f"{source} is empty{after}.")
@@ -82,16 +85,15 @@ class TextReader:
         verbatim = set(map(finder.find, self._options.precedent.verbatim))
         while batch := list(islice(rows, batch_size(self.names))):
             lines = np.array([line for line, _ in batch])
-            by_column = zip(self.names, zip(*(row for _, row in batch), strict=True), strict=True)
-            texts = {name: cells for name, cells in by_column if name not in ignored}
-            plain = {name: self._unquoted(texts[name]) for name in texts if name not in verbatim}
-            self.decimal.settle(plain, textual, batch)
-            for name, cells in plain.items():
-                texts[name] = self.decimal.with_points(cells, name, lines)
-            columns = {
-                name: np.array(cells, object) if name == target else _compact(cells)
-                for name, cells in texts.items()
-            }
+            if not self.decimal.is_settled:
+                self.decimal.settle(self._marked(batch, ignored, verbatim), textual, batch)
+            columns = {}
+            for name, cells, joined in self._columns(batch, ignored, verbatim):
+                if name not in verbatim:
+                    cells = self.decimal.with_points(cells, name, lines)
+                columns[name] = (
+                    np.array(cells, object) if name == target else _compact(cells, joined)
+                )
             footer.add(columns, batch[-1])
             yield Table(columns, lines, source=self._source, unit="line")
         if self._options.footer is None and (line := footer.line()) is not None:
@@ -101,13 +103,38 @@ class TextReader:
                 "remove it or pass --footer.",
             )
 
+    def _columns(
+        self, batch: list[Record], ignored: set[str], verbatim: set[str | None]
+    ) -> Iterator[tuple[str, Cells, str]]:
+        """Each column's name, its cells, and their text in one piece, which is quick to search.
+
+        A column that is finished before the next is taken stays in the processor's cache.
+        """
+        by_column = zip(*(cells for _, cells in batch), strict=True)
+        for name, cells in zip(self.names, by_column, strict=True):
+            if name not in ignored:
+                joined = "".join(cells)
+                has_quotes = "'" in joined and name not in verbatim
+                yield name, self._unquoted(cells) if has_quotes else cells, joined
+
+    def _marked(
+        self, batch: list[Record], ignored: set[str], verbatim: set[str | None]
+    ) -> dict[str, Cells]:
+        """The columns that may show the decimal mark."""
+        text = "".join(["".join(cells) for _, cells in batch])
+        if "." not in text and "," not in text:
+            return {}
+        return {
+            name: cells
+            for name, cells, joined in self._columns(batch, ignored, verbatim)
+            if name not in verbatim and ("." in joined or "," in joined)
+        }
+
     def _note(self, note: str) -> None:
         if note not in self.notes:
             self.notes.append(note)
 
-    def _unquoted(self, cells: tuple[str, ...]) -> tuple[str, ...]:
-        if "'" not in "".join(cells):
-            return cells
+    def _unquoted(self, cells: Cells) -> Cells:
         bare = {cell: unquote(cell) for cell in set(cells)}
         if any(cell != text for cell, text in bare.items()):
             self._note("Dropped the single quotes around cells.")
@@ -133,7 +160,7 @@ class TextReader:
                 "cp1252 for Excel's CSV or utf-16 for its Unicode text.",
             ) from None
 
-    def _records(self, lines: Iterator[str]) -> Iterator[tuple[int, list[str]]]:
+    def _records(self, lines: Iterator[str]) -> Iterator[Record]:
         """The cells of each record but blank lines, and the line on which it starts."""
         reader = self._layout.split(lines, strict=True)
         line = first_line = self._options.skip_rows + self._layout.top + 1
@@ -149,7 +176,7 @@ class TextReader:
                 "around the whole cell, and double those inside it.",
             ) from None
 
-    def _rows(self, keep_blank: bool) -> Iterator[tuple[int, list[str]]]:
+    def _rows(self, keep_blank: bool) -> Iterator[Record]:
         """Records of the table's width. Those of bare separators count only if `keep_blank`."""
         width = len(self.names)
         for line, cells in self._without_footer() if self._options.footer else self._rest:
@@ -165,9 +192,9 @@ class TextReader:
                 del cells[width:]
             yield line, cells
 
-    def _without_footer(self) -> Iterator[tuple[int, list[str]]]:
+    def _without_footer(self) -> Iterator[Record]:
         """The records before the last one that has any text."""
-        held: list[tuple[int, list[str]]] = []
+        held: list[Record] = []
         for record in self._rest:
             if any(record[1]):
                 yield from held
@@ -185,7 +212,7 @@ class TextReader:
         found = f"{quote(cells[0])} is the only cell" if len(cells) == 1 else f"{len(cells)} cells"
         return self._error(line, f"{found}, but line {self._header_line} has {width}. {cure}")
 
-    def _check_header(self, header: list[str], below: list[tuple[int, list[str]]]) -> None:
+    def _check_header(self, header: list[str], below: list[Record]) -> None:
         if not below:
             return
         # A title, or a row of group names, has far fewer cells than the table under it.
@@ -225,9 +252,9 @@ def batch_size(names: list[str]) -> int:
     return min(BATCH_ROWS, max(1, BATCH_CELLS // len(names)))
 
 
-def _compact(cells: tuple[str, ...]) -> Array:
+def _compact(cells: Cells, joined: str) -> Array:
     """A column as float64 if that loses nothing, which is quicker and smaller than text."""
-    if "_" not in "".join(cells):
+    if "_" not in joined:
         for spelled in (cells, map(_AS_NAN.get, cells, cells)):
             try:
                 numbers = np.fromiter(map(float, spelled), np.float64, len(cells))
