@@ -119,7 +119,6 @@ FORMS = {
     "write.table without quotes": (numbered(CLEAN, "", 1).replace(",", "\t"), {}),
     "write.table with commas": (numbered(CLEAN, "", 1), {}),
     "index saved twice": (numbered(numbered(CLEAN, "Unnamed: 0.1,", 0), ",", 0), {}),
-    "index that R has named": (numbered(CLEAN, "X,", 1), {}),
     "blanks of both kinds": (SPACED.replace(" K", " \t K").replace("b\n", "b\t\n"), {}),
     "single quotes": (each_line(lambda line: "'" + line.replace(",", "','") + "'"), {}),
     "commas in single quotes": (CLEAN.replace("Bonn", "'Bonn, Ost'"), {}),

@@ -19,8 +19,6 @@ from .tables_options import Precedent
 
 # A blank name as it is filled in here and by pandas, which adds .1 when it meets that name again.
 _BLANK_NAME = re.compile(r"Unnamed: \d+(\.\d+)*")
-# What --no-header, pandas, R, readr, Spark, polars and Excel call a first column without a name.
-_STAND_IN_NAME = re.compile(r"0|level_0|X(\.\d+)?|[VX]1|\.\.\.\d+|_c0|(?i:column_?[01])")
 # Row numbers have gaps once rows are dropped. They must still fill this share of their range.
 _LEAST_SHARE_OF_RANGE = 2 / 3
 _LEAST_ROWS = 3
@@ -30,15 +28,13 @@ def row_labels(table: Table, names: Sequence[str]) -> list[str]:
     """The table's columns that only label its rows. `names` are all of its file's columns.
 
     They come first in the file. A blank name is enough, as that is how pandas and R write their
-    row labels. A column with a stand-in for a name must also count the rows.
+    row labels. The column 0 of a file without names must also count the rows.
     """
     labels = []
     for name in names:
         if name not in table.columns:
             break
-        is_coordinate = name == "X" and "Y" in names
-        is_stand_in = _STAND_IN_NAME.fullmatch(name) and not is_coordinate
-        if not (_BLANK_NAME.fullmatch(name) or (is_stand_in and _counts_rows(table.columns[name]))):
+        if not (_BLANK_NAME.fullmatch(name) or (name == "0" and _counts_rows(table.columns[name]))):
             break
         labels.append(name)
     return labels
