@@ -26,7 +26,10 @@ KINDS = {
     "regression": {"task": "regress", "epsilon": 0.2},
     "nu_regression": {"task": "regress", "nu": 0.3},
     "outliers": {"task": "outliers", "nu": 0.3},
+    "timestamps": {"kernel": "linear"},
+    "sparse_linear": {"kernel": "linear"},
 }
+FIRST_VERSION = {"timestamps": 2, "sparse_linear": 2}
 
 
 def trained(kind):
@@ -40,10 +43,13 @@ def trained(kind):
     elif "task" in KINDS[kind]:
         y = None if kind == "outliers" else signal
     rows, queries = X[:36], X[36:].tolist()
-    if kind == "sparse":
+    if kind.startswith("sparse"):
         from scipy.sparse import csr_matrix
 
         rows = csr_matrix(rows * (np.abs(rows) > 0.5))
+    elif kind == "timestamps":
+        X[:, 2] = 1.7e9 + 1e9 * X[:, 2]
+        rows, queries = X[:36], X[36:].tolist()
     elif kind == "precomputed":
         rows, queries = rows @ rows.T, (X[36:] @ rows.T).tolist()
     elif kind == "prepared":

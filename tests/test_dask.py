@@ -18,8 +18,9 @@ import widemargin as wm
 import widemargin.dask as wd
 from benchmarks import cluster as benchmark
 from long_fits import FORMS, interrupt_after, sample
-from oracle import kkt_violation
-from widemargin.dask import coordinator
+from oracle import assert_converged, kkt_violation
+from raw_columns import with_column
+from widemargin.dask import coordinator, linear
 from widemargin.dask.crew import share_out
 from widemargin.dask.ledger import Batch, Ledger
 from widemargin.limits import MAX_STANDARDIZED_FEATURES
@@ -45,6 +46,7 @@ def connection():
 def client(connection, monkeypatch):
     """Working sets are small, so that small data needs many. Each test must leave nothing."""
     monkeypatch.setattr(coordinator, "LEAST_OFFER", 128)
+    monkeypatch.setattr(linear, "FIRST_ROWS", 128)
     connection.wait_for_workers(2, timeout=60)
     yield connection
     stored = lambda dask_worker: len(dask_worker.state.tasks) + len(dask_worker.state.actors)
@@ -84,6 +86,32 @@ def test_every_form_with_uneven_empty_and_sorted_partitions(form, client):
     model = wd.train(spread(X), spread(y), client, **FORMS[form])
     assert_same_optimum(model, X, y, **FORMS[form])
     np.testing.assert_array_equal(model.support_vectors, X[model.support])
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_every_linear_form_with_sorted_partitions(form, client):
+    X, y = sample(form, N_ROWS)
+    order = np.argsort(X[:, 0] if y is None else y)
+    X, y = X[order] + 1, None if y is None else y[order]
+    keywords = FORMS[form] | {"kernel": "linear"} | ({"nu": 0.7} if form == "nu" else {})
+    assert_same_optimum(wd.train(spread(X), spread(y), client, **keywords), X, y, **keywords)
+
+
+@pytest.mark.parametrize("task", ["classify", "regress"])
+@pytest.mark.parametrize("column", ["milliseconds", "amounts", "one fill"])
+def test_a_linear_fit_takes_raw_columns(task, column, client):
+    X, y = with_column(column, N_ROWS, task)
+    model = wd.train(spread(X), spread(y), client, kernel="linear", task=task)
+    assert_converged(model, X, y)
+    local = wm.train(X, y, kernel="linear", task=task)
+    np.testing.assert_allclose(model.decision_function(X), local.decision_function(X), 1e-2, 0.02)
+
+
+@pytest.mark.parametrize("task", ["classify", "regress"])
+def test_a_model_worse_than_a_constant_is_refused(task, client):
+    X, y = with_column("ids", N_ROWS, task)
+    with pytest.raises(ValueError, match="worse than a constant.*column 5"):
+        wd.train(spread(X), spread(y), client, task=task, kernel="poly", gamma=1)
 
 
 @pytest.mark.parametrize(

@@ -19,6 +19,7 @@ from numpy.testing import assert_array_equal
 import oracle
 import widemargin as wm
 from made_up import CASES, made_up_model, queries_for
+from raw_columns import with_column
 from widemargin.kernels import Kernel
 
 HERE = Path(__file__).parent
@@ -85,6 +86,14 @@ def in_c(tmp_path_factory):
         return statuses.tolist(), out[0], out[1 : 1 + n_values], out[1 + n_values : -1]
 
     return score
+
+
+@pytest.mark.parametrize("column", ["seconds of a day", "milliseconds"])
+def test_c_gives_a_linear_model_s_values_on_raw_columns(in_c, column):
+    X, y = with_column(column, 300)
+    model = wm.train(X, y, kernel="linear")
+    values = [in_c(model, row)[2][0] for row in X[:20]]
+    assert_array_equal(values, model.decision_function(X)[:20])
 
 
 def as_numbers(model, predictions):

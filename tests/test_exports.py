@@ -16,6 +16,7 @@ from scipy import sparse
 from sklearn.datasets import load_iris
 
 import widemargin as wm
+from raw_columns import with_column, words_and_times
 from widemargin.formats import c_source, formula
 
 COMPILERS = [name for name in ("gcc", "clang") if shutil.which(name) and sys.platform != "win32"]
@@ -127,6 +128,21 @@ def test_exports_match_the_model(exported, kernel, n_classes, layout, settings):
     y = None if n_classes == 1 else 10 * y[:100] - 7
     model = wm.train(X[:100], y, kernel=kernel, coef0=0.5, **settings)
     assert_same(exported(model), model, X[100:] if y is None else X)
+
+
+@pytest.mark.parametrize("column", ["seconds of a day", "milliseconds", "amounts", "one fill"])
+@pytest.mark.parametrize("task", ["classify", "regress"])
+def test_a_linear_model_of_raw_columns(exported, column, task):
+    X, y = with_column(column, 300, task)
+    model = wm.train(X, y, kernel="linear", task=task)
+    assert_same(exported(model), model, X)
+
+
+def test_a_wide_linear_model_of_raw_columns_stays_small(exported):
+    X, y = words_and_times(120, 150_000, n_classes=3)
+    export = exported(model := wm.train(X, y, kernel="linear"))
+    assert_same(export, model, X[:10])
+    assert export.path.stat().st_size < 300_000
 
 
 def test_classes_that_straddle_blocks(exported):

@@ -12,6 +12,7 @@ import pytest
 
 import widemargin as wm
 from command_helpers import write_rows
+from raw_columns import with_column
 from widemargin.calibration import Calibration
 from widemargin.formats.libsvm_layout import in_libsvm_order
 from widemargin.formats.libsvm_model import write_libsvm_model
@@ -137,6 +138,32 @@ def test_leaving_one_out_matches_libsvm(command, flags, targets):
     assert found[::2] == expected[::2]
     assert list(map(float, found[1::2])) == pytest.approx(list(map(float, expected[1::2])), 1e-4)
     assert not Path("train.model").exists()
+
+
+@needs_libsvm
+@pytest.mark.parametrize("column", ["seconds of a day", "milliseconds", "amounts"])
+@pytest.mark.parametrize("n_classes", [2, 4])
+def test_libsvm_predicts_from_a_linear_model_of_raw_columns(command, column, n_classes):
+    X, target = with_column(column, 300, "regress")
+    y = n_classes - 1 - np.argsort(np.argsort(target)) * n_classes // 300
+    write_rows("raw", X, y)
+    model = wm.train(X, y, kernel="linear")
+    wm.export(model, "exported.libsvm")
+    command("svm-train -q -t 0 raw trained.libsvm")
+    for name in "exported.libsvm", "trained.libsvm":
+        libsvm(f"svm-predict raw {name} labels")
+        assert (np.loadtxt("labels") == model.predict(X)).mean() > 0.99
+    values = [
+        each.decision_function(X, shape="ovo") for each in (model, wm.load("exported.libsvm"))
+    ]
+    np.testing.assert_allclose(*values, atol=1e-9)
+
+
+def test_a_linear_model_of_plain_columns_is_written_with_its_support_vectors(tmp_path):
+    X, y = with_column("none", 300)
+    model = wm.train(X, y, kernel="linear")
+    wm.export(model, tmp_path / "plain.libsvm")
+    np.testing.assert_array_equal(wm.load(tmp_path / "plain.libsvm").dual_coef, model.dual_coef)
 
 
 def relabel(labels):

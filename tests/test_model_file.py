@@ -14,7 +14,7 @@ import numpy as np
 import pytest
 
 import widemargin as wm
-from model_kinds import KINDS, SAVED, outputs, trained
+from model_kinds import FIRST_VERSION, KINDS, SAVED, outputs, trained
 from widemargin.formats import model_file
 
 trained = functools.cache(trained)
@@ -139,7 +139,7 @@ def test_a_cut_or_changed_file_is_refused_or_unharmed(path):
 @pytest.mark.parametrize(
     ("kind", "changes", "cause"),
     [
-        ("binary", {"version": 2}, "format version 2.*Upgrade"),
+        ("binary", {"version": 3}, "format version 3.*Upgrade"),
         ("binary", {"format": "other"}, "not a widemargin model"),
         ("binary", {"task": "cluster"}, "task"),
         ("binary", {"n_vectors": 2**31 - 1}, "'support' has the wrong size"),
@@ -214,7 +214,7 @@ def test_other_files_are_named_as_such(path):
 
 @pytest.mark.parametrize("kind", KINDS)
 def test_files_from_earlier_releases_predict_the_same(kind):
-    for version in range(1, model_file.VERSION + 1):
+    for version in range(FIRST_VERSION.get(kind, 1), model_file.VERSION + 1):
         path = SAVED / f"{kind}-v{version}.wm"
         record = json.loads(path.with_suffix(".json").read_text())
         found = outputs(wm.load(path), record["queries"])

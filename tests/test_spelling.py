@@ -159,6 +159,12 @@ def test_an_option_names_a_class_in_any_spelling():
     assert [named_class(name, [-1, 1]) for name in ("+1.0", "2", "x")] == [1, None, None]
 
 
+def test_class_weight_takes_any_spelling(command):
+    write_table("typed.csv", **birds()[1])
+    command("train typed.csv --target species --no-score --class-weight GENTOO=3")
+    assert wm.load("typed.wm").params["class_weight"] == [1, 3]
+
+
 def test_a_model_of_format_version_1_keeps_its_own_rules(tmp_path):
     """The first release wrote this file and gave these values."""
     queries = {"island": [*DREAMS, "biscoe"], "mass": [3] * 4}

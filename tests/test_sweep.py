@@ -5,8 +5,12 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+import judge
 import sweep
+import widemargin as wm
 from problems import FORMS, rows_and_targets
+from raw_columns import with_column
+from widemargin.calibration import Calibration
 
 
 @pytest.mark.parametrize("first", range(0, 150, 25))
@@ -20,14 +24,56 @@ def test_a_slice(first):
 def test_the_judge_rejects_a_model_that_is_off(form):
     case = sweep.Case(*rows_and_targets(FORMS[form]["task"], 500), FORMS[form])
     model = case.train()
-    assert sweep.fault_in(model, case) is None
+    assert judge.fault_in(model, case) is None
     loose = replace(case.train(max_iter=60), params=model.params)
-    assert "violation" in sweep.fault_in(loose, case)
-    assert "decision values" in sweep.fault_in(
+    assert "violation" in judge.fault_in(loose, case)
+    assert "decision values" in judge.fault_in(
         replace(model, intercept=model.intercept + 0.01), case
     )
     swollen = model.dual_coef + 0.1 * np.eye(1, len(model.support), model.dual_coef.argmax())
-    assert "infeasible" in sweep.fault_in(replace(model, dual_coef=swollen), case)
+    assert "infeasible" in judge.fault_in(replace(model, dual_coef=swollen), case)
+
+
+def with_planes(model, **changes):
+    return replace(model, hyperplanes=replace(model.hyperplanes, **changes))
+
+
+def test_the_judge_rejects_a_linear_model_whose_outputs_are_off():
+    case = sweep.Case(*with_column("milliseconds", 500), {"task": "classify", "kernel": "linear"})
+    model = case.train()
+    assert model.report.criterion == "duality gap" and judge.fault_in(model, case) is None
+    moved = with_planes(model, at_centre=model.hyperplanes.at_centre + 0.01)
+    assert "decision values" in judge.fault_in(moved, case)
+    # The margins stay as they were, but the coefficients no longer stand for the weights.
+    swapped = model.dual_coef.copy()
+    free = np.flatnonzero((swapped[0] > 0) & (swapped[0] < 1))[:2]
+    swapped[0, free] += 1e-6, -1e-6
+    assert "primal objective" in judge.fault_in(replace(model, dual_coef=swapped), case)
+
+
+def test_the_judge_rejects_a_model_that_a_shift_has_changed():
+    case = sweep.Case(*with_column("seconds of a day", 500), {"kernel": "linear"})
+    case.X[:, :5] += 1000
+    model = case.train()
+    assert judge.fault_on_shifting(model, case) is None
+    moved = with_planes(model, at_centre=model.hyperplanes.at_centre + 0.7)
+    assert "shifting" in judge.fault_on_shifting(moved, case)
+
+
+def test_the_judge_rejects_a_stopped_model_that_is_worse_than_a_constant():
+    case = sweep.Case(*with_column("none", 300), {"task": "classify", "tol": 1e-17})
+    model = case.train()
+    assert "cannot resolve" in model.report.reason
+    assert judge.fault_in_shortfall(model, case) is None
+    assert "constant" in judge.fault_in_shortfall(replace(model, intercept=np.array([9.0])), case)
+
+
+def test_the_judge_rejects_probabilities_that_are_too_sure(monkeypatch):
+    case = sweep.Case(*with_column("none", 400), {"task": "classify", "kernel": "rbf"})
+    assert judge.fault_in_probabilities(case) is None
+    train, too_sure = wm.train, Calibration(np.array([500.0]), np.zeros(1))
+    monkeypatch.setattr(wm, "train", lambda *a, **k: replace(train(*a, **k), calibration=too_sure))
+    assert "log loss" in judge.fault_in_probabilities(case)
 
 
 @pytest.mark.parametrize(("seed", "verdict"), [(1604, "solved"), (1617, "solved")])

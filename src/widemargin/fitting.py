@@ -80,6 +80,9 @@ class Calibrating(Protocol):
 class Fitter:
     """A training set with its kernel, ready to solve any of its problems."""
 
+    feature_names: tuple[str, ...] | None = None
+    """For messages, if the columns have names."""
+
     def __init__(
         self, data: TrainingSet, settings: Settings, team: Team, shared: Shared | None = None
     ) -> None:
@@ -241,7 +244,7 @@ class Fitter:
         return solved
 
     def _suspect(self) -> str:
-        return largest_feature(self.data.matrix, self.data.order, self.settings)
+        return largest_feature(self.data.matrix, self.data.order, self.settings, self.feature_names)
 
     def _problem_bytes(self) -> float:
         """The memory for each problem. It must not depend on the threads, or the bits would."""

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from .engine.csr import Array, Matrix, pad_columns
+from .engine.csr import Array, Csr, Matrix, pad_columns
 from .engine.rows import Rows
 
 _MANY_WEIGHTS = 2**22
@@ -28,6 +28,15 @@ class Hyperplanes:
         """With further features, whose weights are zero."""
         weights, centre = pad_columns(self.weights, width), pad_columns(self.centre, width)
         return Hyperplanes(weights, centre, self.at_centre)
+
+    def reordered(self, places: Array, signs: Array) -> Hyperplanes:
+        """The decision values at `places`, each times its sign."""
+        weights = self.weights[places]
+        if isinstance(weights, Csr):
+            weights = replace(weights, data=weights.data * signs[weights.entry_rows()])
+        else:
+            weights = weights * signs[:, None]
+        return Hyperplanes(weights, self.centre, signs * self.at_centre[places])
 
 
 def too_many_weights(n_values: int, rows: Rows) -> bool:

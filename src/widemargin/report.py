@@ -34,11 +34,15 @@ class Report:
         conditions are beyond float64."""
         return "violation" if self.duality_gap is None else "duality gap"
 
+    def test_result(self) -> tuple[str, str]:
+        """What the test of convergence measured, and its value, as text."""
+        if self.duality_gap is None:
+            return "KKT violation", f"{self.violation:.2g}"
+        return "relative duality gap", f"{self.duality_gap:.2g}"
+
     def __str__(self) -> str:
         state = "converged" if self.converged else "stopped short"
-        proof = f"KKT violation {self.violation:.2g}"
-        if self.duality_gap is not None:
-            proof = f"relative duality gap {self.duality_gap:.2g}"
+        proof = " ".join(self.test_result())
         summary = (
             f"{state} in {self.seconds:.3g} s: objective {self.objective:.8g}, "
             f"{proof}, {sum(self.steps):,} steps"

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -67,7 +67,9 @@ def is_sound(reason: str) -> bool:
     return _SOUND in reason
 
 
-def largest_feature(matrix: Matrix, rows: Array, settings: Settings) -> str:
+def largest_feature(
+    matrix: Matrix, rows: Array, settings: Settings, names: Sequence[str] | None = None
+) -> str:
     """A sentence that blames the feature with the largest value among `rows`, if it is large."""
     if settings.standardize or settings.kernel_name in ("precomputed", "callable"):
         return ""
@@ -76,7 +78,8 @@ def largest_feature(matrix: Matrix, rows: Array, settings: Settings) -> str:
     if not len(values) or abs(values[place := np.abs(values).argmax()]) <= _LARGE_VALUE:
         return ""
     feature = used.indices[place] if isinstance(used, Csr) else place % used.shape[1]
+    name = "" if names is None else f", {names[feature]!r}"
     return (
-        f"The likely cause is column {feature} (counting from 0), whose values reach "
+        f"The likely cause is column {feature} (counting from 0){name}, whose values reach "
         f"{values[place]:.3g}."
     )

@@ -99,6 +99,7 @@ def train(
     with Team(resolve_threads(threads)) as team:
         data = TrainingSet.build(check_rows(X), y, sample_weight, settings, team)
         fitter = Fitter(data, settings.for_target(data.target_scale), team)
+        fitter.feature_names = fields["feature_names"]
         starts = None if start is None else starts_from(start, fitter, team)
         calibrator = None if seed is None else Calibrator(fitter, seed)
         keeper = None

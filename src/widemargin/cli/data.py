@@ -16,7 +16,7 @@ from ..formats.tables import TableFile, TableOptions, is_table
 from ..formats.tables_text import TextReader
 from ..limits import MAX_CLASSES
 from ..model import Model
-from .labels import as_number, positions
+from .labels import as_number, named_class, positions
 from .terminal import say, shows_progress
 
 _KEYWORDS = (
@@ -185,12 +185,12 @@ def _class_weight(items: list[str], data: TrainingData) -> str | dict[Any, float
     weights = {}
     for item in items:
         name, _, text = item.rpartition("=")
-        label = name if isinstance(classes[0], str) else as_number(name)
+        label = named_class(name, classes)
         weight = as_number(text)
-        if weight is None or label not in classes:
+        if weight is None or label is None:
             raise ValueError(
                 f"--class-weight takes 'balanced' alone, or LABEL=WEIGHT, not {item!r}. "
                 f"The labels are {', '.join(data.spellings[:20])}{', ...' * (len(classes) > 20)}."
             )
-        weights[classes[classes.index(label)]] = weight
+        weights[label] = weight
     return weights

@@ -203,5 +203,5 @@ def _say_fit(model: Model) -> None:
     assert model.report is not None
     say(f"optimization finished, #iter = {sum(model.report.steps)}")
     # LIBSVM states the objective as a minimum.
-    say(f"obj = {-model.report.objective:f}, KKT violation = {model.report.violation:.2g}")
+    say(f"obj = {-model.report.objective:f}, {' = '.join(model.report.test_result())}")
     say(f"Total nSV = {len(model.support)}")

@@ -129,7 +129,8 @@ def _report(search: Search, arguments: Namespace, data: TrainingData, output: st
     positive = next((name for name, of in _classes(data).items() if of == search.positive), None)
     about = [] if positive is None else [f"The positive class is {positive}."]
     if arguments.json:
-        say_json({"model": output, "rows": n_rows, "positive": positive} | _facts(search))
+        facts = {"model": output, "rows": n_rows, "notes": data.notes, "positive": positive}
+        say_json(facts | _facts(search))
     elif not search.ranking:
         say("Interrupted before any setting had been tried on every fold.")
     elif output is None:

@@ -21,9 +21,12 @@ from ..engine.rounds import Budget
 from ..engine.solving import solve
 from ..engine.team import Team
 from ..geometry import Geometry
-from .coordinator import LEAST_OFFER, starting_shares
+from .coordinator import starting_shares
 from .crew import Crew
 from .shard import Brief, Offer
+
+FIRST_ROWS = 4096
+"""The rows of the first round, and the fewest that the workers may hand over in a later one."""
 
 
 class Chunking:
@@ -52,14 +55,14 @@ class Chunking:
         """Its `coef` and `beta` are those of the rows held. After a loss, call this again."""
         self.crew.ask(call("open", self.brief))
         if self.held is None:
-            quota = LEAST_OFFER // len(self.crew) + 1
+            quota = FIRST_ROWS // len(self.crew) + 1
             starting = call("hand_over_start", starting_shares(self.outline), quota)
             self.held = Offer.joined(self.crew.ask(starting))
         while True:
             held = self.held
             solution, weights = self._solve(held)
             # The rows held may double in a round, so the rounds are few.
-            quota = max(LEAST_OFFER, len(held.numbers)) // len(self.crew) + 1
+            quota = max(FIRST_ROWS, len(held.numbers)) // len(self.crew) + 1
             levels, error = np.array(solution.levels), float(solution.sums[1].max())
             asking = call("hand_over_violators", held.numbers, weights, levels, error, quota)
             offers, violations = zip(*self.crew.ask(asking), strict=True)

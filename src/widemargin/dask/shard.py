@@ -180,7 +180,10 @@ class Shard:
     def _hand_over(self, places: Array) -> Offer:
         chosen, vectors = self._variables_of(places), self.matrix[self._rows[places]]
         return Offer(
-            self._numbers[places], vectors, self._variables[:, chosen], self._groups[chosen]
+            self._numbers[places],
+            vectors,
+            self._variables.take(chosen, axis=1),
+            self._groups[chosen],
         )
 
     def apply(self, batch: Batch, precise: bool) -> None:

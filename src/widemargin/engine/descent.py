@@ -26,7 +26,7 @@ _IDLE_ROUNDS = 8  # that may fall short of their target without narrowing the ga
 _IDLE_PASS = 1 / 8  # of such a round, for each pass over the variables that does not narrow it
 
 LIKELY_ERROR = 0.1
-"""The share of its bound that a float64 score is taken to be off by, before a model is called sound."""
+"""The share of its error bound that is held against a score, before a model is called sound."""
 
 Part = TypeVar("Part")
 """A subclass's way to name some of the active rows."""

@@ -61,7 +61,10 @@ class Certificate:
             return 0, self.provable_shortfall
         if self.shortfall <= 1:
             return 1, self.provable_shortfall
-        return 2, self.primal if self.primal < math.inf else math.inf
+        if not self.primal + self.gap < math.inf:
+            return 3, 0.0
+        # Between weights that are as good as each other, the better coefficients decide.
+        return 2, self.primal + 1e-4 * min(self.gap, abs(self.primal))
 
     def _shortfall(self, gap: float) -> float:
         return max(relative_gap(self.primal - gap, gap) / RELATIVE_GAP, self.excess)
@@ -71,7 +74,7 @@ class Certificate:
 def certify(
     problem: Problem, beta: Array, point: Array, scores: Array, lift: Array, combined: Array
 ) -> Certificate:
-    """The certificate of a feasible `beta` and `point`, which holds the weights and then the biases.
+    """The certificate of a feasible `beta`, and of a `point` of weights and then biases.
 
     `scores` are the products of the weights with the centred rows, and the kernel adds `lift` to
     each row. `combined` is `ExtendedRows.combine_carefully` of `beta`.

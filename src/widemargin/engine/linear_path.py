@@ -80,6 +80,9 @@ class ProximalPath:
         # However large C is, the first system must be one that can be solved.
         condition = 1.0 if self.system.wide else 1e10
         self.band = max(band, self.bound * square / condition)
+        if gram.uneven:  # The variables may end as small as the large columns are large.
+            long_square = 2 * float(np.median(gram.rows.sizes))
+            self.band = max(self.band, self.bound * long_square / 1e10)
         self.point, self.residual, self.noise = np.zeros((3, rows.size))
         self.sums = group_sums(problem)
         if self.beta.any():

@@ -8,6 +8,7 @@ H would cost, one is made, and it preconditions them from then on. So narrow dat
 every step, whatever its scale, and very wide data never is.
 """
 
+from libc.math cimport hypot
 from libc.stdint cimport int32_t
 from libc.string cimport memcpy, memset
 
@@ -175,10 +176,7 @@ cdef int refactor(NewtonSystem system, bint afresh) except -1 nogil:
             line = face.hessian + i * face.stride
             for j in range(i, size):
                 line[j] = system.sigma * system.moments[i, j]
-            line[i] += 1 if i < width else system.regularized + bias_curvature(system)
-            if system.regularized and i < width:
-                leaves(True).axpy(system.lift[i], &system.lift[i], line + i, width - i)
-                line[width] -= system.lift[i]
+            line[i] += 1 if i < width else bias_curvature(system)
             line[i] *= 1 + system.ridge
             spend(system.rows, size)
         system.factored = factor(face, 0, face.hessian + size * face.stride, system.rows.stop)
@@ -186,7 +184,29 @@ cdef int refactor(NewtonSystem system, bint afresh) except -1 nogil:
         if not system.factored:
             system.ridge *= 30
             afresh = True
+    if system.factored and system.regularized:
+        add_bias_penalty(system)
     return 0
+
+
+cdef void add_bias_penalty(NewtonSystem system) noexcept nogil:
+    """Turn U into the factor of U'U + v v', for v = (lift, -1), by Givens rotations.
+
+    Two timestamps make v v' so large that adding it to H would round the rest of H away.
+    """
+    cdef Py_ssize_t i, j, size = system.rows.size
+    cdef double* v = &system.vectors[0, 0]
+    cdef double* line
+    cdef double length, cosine, sine, entry
+    memcpy(v, &system.lift[0], (size - 1) * sizeof(double))
+    v[size - 1] = -1
+    for i in range(size):
+        line = system.face.hessian + i * system.face.stride
+        length = hypot(line[i], v[i])
+        cosine, sine = line[i] / length, v[i] / length
+        for j in range(i, size):
+            entry = line[j]
+            line[j], v[j] = cosine * entry + sine * v[j], cosine * v[j] - sine * entry
 
 
 cdef inline double bias_curvature(NewtonSystem system) noexcept nogil:

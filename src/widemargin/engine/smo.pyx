@@ -150,6 +150,8 @@ cdef inline void move(WorkingSet work, Group* group, Py_ssize_t i, double beta,
     # count as a free support vector and pin the bias.
     cdef double bound = work.hi[i] if beta > work.beta[i] else work.lo[i]
     work.extent = max(work.extent, fabs(beta))
+    if not is_free(work, i) and fabs(beta - work.beta[i]) <= 5e-16 * fabs(beta):
+        bound = work.beta[i]  # Nor does it leave a bound to take up another variable's rounding.
     if fabs(bound - beta) <= 1e-12 * work.extent and beta != work.beta[i] and (
         fabs((bound - beta) * work.block.diagonal[i]) <= work.crumb
     ):

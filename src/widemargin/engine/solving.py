@@ -11,8 +11,9 @@ import numpy as np
 from .active_set import ActiveSet
 from .grams import Gram
 from .linear import LinearGram
+from .linear_gap import RELATIVE_GAP
 from .linear_path import ProximalPath
-from .problem import Outcome, Problem, Solution
+from .problem import Outcome, Problem, Solution, relative_gap
 from .rounds import Budget
 from .seeding import seed
 from .solver import Solver
@@ -57,8 +58,10 @@ def _solve_linear(
         suits_the_dual = _suits_the_dual(start, gram, team)
         if gram.uneven or not suits_the_dual:
             primal = _close_gap(path, gram, team)
-            # The dual solver is worth a try if it has little left to do, or few rows to do it on.
-            worth_trying = suits_the_dual or len(problem.rows) <= _FEW_ROWS
+            # The dual solver is worth a try if it has little left to do, or if it has few rows and
+            # the weights are in doubt.
+            in_doubt = relative_gap(primal.objective, primal.duality_gap) > RELATIVE_GAP
+            worth_trying = suits_the_dual or (in_doubt and len(problem.rows) <= _FEW_ROWS)
             if primal.outcome != Outcome.OUT_OF_PRECISION or not worth_trying:
                 return primal
         budget = replace(budget, max_steps=budget.max_steps - path.steps)

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ..engine.csr import Array, Csr
+from ..engine.csr import Array, pad_columns
 from ..kernels import Scaling
 from ..model import Model
 from ..voting import pair_table
@@ -13,18 +13,19 @@ from ..voting import pair_table
 
 def widened(model: Model, width: int) -> Model:
     """The model with further features, which are zero in every support vector."""
-    vectors, scaling, added = model.vectors, model.scaling, (0, width - model.n_features)
+    planes, scaling, added = model.hyperplanes, model.scaling, (0, width - model.n_features)
     if model.kernel.name == "precomputed":
         return dataclasses.replace(model, n_features=width)
-    if isinstance(vectors, Csr):
-        vectors = dataclasses.replace(vectors, shape=(len(vectors), width))
-    else:
-        vectors = np.pad(vectors, ((0, 0), added))
     if scaling is not None:
         deviation = np.pad(scaling.deviation, added, constant_values=1)
         scaling = Scaling(np.pad(scaling.mean, added), deviation)
     return dataclasses.replace(
-        model, vectors=vectors, scaling=scaling, n_features=width, feature_names=None
+        model,
+        vectors=pad_columns(model.vectors, width),
+        hyperplanes=planes and planes.widened(width),
+        scaling=scaling,
+        n_features=width,
+        feature_names=None,
     )
 
 
@@ -51,6 +52,8 @@ def in_libsvm_order(model: Model, labels: Array) -> Model:
     of_vector = np.repeat(np.arange(n_classes), n_support)
     dual_coef = signs[of_vector].T * model.dual_coef[old_row[of_vector].T, moved]
     changes: dict[str, Any] = {}
+    if model.hyperplanes is not None:
+        changes["hyperplanes"] = model.hyperplanes.reordered(pair, sign)
     if (calibration := model.calibration) is not None:
         changes["calibration"] = dataclasses.replace(
             calibration, slope=calibration.slope[pair], offset=sign * calibration.offset[pair]
