@@ -10,7 +10,8 @@ from scipy import sparse
 from sklearn.datasets import load_breast_cancer
 
 import widemargin as wm
-from oracle import kkt_violation
+from oracle import assert_converged, kkt_violation
+from widemargin.engine import linear_path
 from widemargin.engine.jobs import Stopped
 from widemargin.engine.linear import LinearGram
 from widemargin.engine.linear_newton import ProximalStep
@@ -198,6 +199,29 @@ def test_the_optimum_is_that_of_the_precomputed_kernel(form):
     twin = wm.train(X @ X.T, y, kernel="precomputed", tol=1e-6, **FORMS[form])
     assert model.report.objective == pytest.approx(twin.report.objective, rel=1e-6)
     np.testing.assert_array_equal(model.support, twin.support)
+
+
+@pytest.mark.parametrize("layout", ["short", "sparse"])
+@pytest.mark.parametrize("form", FORMS)
+def test_the_interior_point_method_leaves_the_solver_nothing_to_do(form, layout, monkeypatch):
+    X, target = make_rows(600, *LAYOUTS[layout])
+    weights = np.random.default_rng(3).uniform(0.2, 3, len(X))
+    twin, _ = fit(X, target, form, sample_weight=weights, tol=1e-7)
+    monkeypatch.setattr(linear_path, "_MOST_FAILURES", 0)
+    model, y = fit(X, target, form, sample_weight=weights)
+    assert model.report.rounds == 0 and kkt_violation(model, X, y, weights) <= 1e-3
+    np.testing.assert_allclose(model.coef, twin.coef, rtol=1e-4, atol=1e-4)
+
+
+@pytest.mark.parametrize("bias", ["free", "regularized"])
+def test_rare_raw_features_with_a_huge_cost(bias):
+    random = np.random.default_rng(0)
+    X = random.integers(1, 256, (1500, 200)) * (
+        random.random((1500, 200)) < np.logspace(-3, 0, 200)
+    )
+    y = X @ random.normal(size=200) + random.normal(0, 400, 1500)
+    y = y > np.median(y)
+    assert_converged(wm.train(X, y, kernel="linear", C=1e4, bias=bias), X, y)
 
 
 @pytest.mark.parametrize("seed", range(40))

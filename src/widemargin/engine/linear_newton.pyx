@@ -42,7 +42,7 @@ cdef class ProximalStep:
     cdef NewtonSystem system
     cdef ExtendedRows rows
     cdef double[:, ::1] variables
-    cdef readonly Py_ssize_t n_steps
+    cdef public Py_ssize_t n_steps
     cdef double[::1] point, residual, step, bent, slopes
     cdef const double[::1] noise
     cdef double[:, ::1] table

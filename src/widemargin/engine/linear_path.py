@@ -18,6 +18,7 @@ import numpy as np
 from .csr import Array
 from .linear import LinearGram
 from .linear_gap import ROUNDING, Certificate, certify, group_sums
+from .linear_interior import solve_in_the_interior
 from .linear_newton import ProximalStep
 from .linear_rows import ExtendedRows
 from .linear_system import NewtonSystem
@@ -35,6 +36,7 @@ _AIM = 0.1  # of the tolerance: the last steps are cheap, and leave the solver n
 _LOOSE_SHARE, _UNEVEN_SHARE = 0.3, 1e-12
 _RUNAWAY = 30.0  # times the violation before, that makes a step worth taking back
 _BLOCK_SIZE = 5000  # about the most variables that the solver takes at once
+_FEW_WEIGHTS = 64
 _MOST_STEPS, _MOST_FAILURES = 150, 3
 _MOST_IDLE_STEPS = 12  # that may go by without halving the duality gap or the violation
 _SUM_ERROR = 1e-14  # of the variables' total size, by which a group's sum may be off
@@ -77,14 +79,18 @@ class ProximalPath:
         self.system = NewtonSystem(
             rows, gram.lift, self.weights, problem.regularized, square, n_bytes, gram.uneven
         )
-        # However large C is, the first system must be one that can be solved.
-        condition = 1.0 if self.system.wide else 1e10
-        self.band = max(band, self.bound * square / condition)
+        # However large C is, the first system must be one that can be solved. Newton's method may
+        # need a step for each weight, so with many it starts where the hinges are all but flat.
+        condition = 1.0 if self.system.wide else 1e10 if rows.size <= _FEW_WEIGHTS else 100.0
+        self.score_size, self.band = band, max(band, self.bound * square / condition)
         if gram.uneven:  # The variables may end as small as the large columns are large.
             long_square = 2 * float(np.median(gram.rows.sizes))
             self.band = max(self.band, self.bound * long_square / 1e10)
         self.point, self.residual, self.noise = np.zeros((3, rows.size))
         self.sums = group_sums(problem)
+        # Only the residual of a stiff problem has rounding that matters.
+        self.stiff = gram.uneven or self.bound * square * len(self.beta) > 1e11 * band
+        self.failures, self.tried_interior = 0, False
         if self.beta.any():
             self._refresh()
         self.step = ProximalStep(self.system, self.variables, self.point, self.residual, self.noise)
@@ -96,20 +102,22 @@ class ProximalPath:
 
     def follow(self) -> None:
         """Go on until the violation is well within the tolerance, or until progress is slow."""
-        watch, goal, failures = self.watch, 0.0, 0
+        watch, goal = self.watch, 0.0
         for _ in range(_MOST_STEPS):
             last, spent = watch.violation < _NARROWING * goal, self.rows.cost
-            solved = self._advance(goal, last)
+            kept = self._advance(goal, last)
             if self._is_over():
                 break
-            if self.uneven:
+            if self.failures >= _MOST_FAILURES:
+                self._try_interior()
+                break
+            if self.stiff:
                 self._refresh()
-            if solved is None:
+            if not kept:
                 continue
             biases = self.point[self.rows.n_features :].tolist()
             goal = _AIM * self.problem.tolerance(biases, biases)
-            failures += not solved
-            if (last and watch.violation <= goal) or failures == _MOST_FAILURES:
+            if last and watch.violation <= goal:
                 break
             if self.system.wide and self._blocks_are_cheaper(self.rows.cost - spent):
                 break
@@ -127,16 +135,21 @@ class ProximalPath:
                 least, idle = shortfall, 0
             elif not self.far_rows_lag:
                 idle += 1
-            if idle > _MOST_IDLE_STEPS or self._is_over():
+            if self._is_over():
                 break
-            self._advance(0.0, True)
+            if idle <= _MOST_IDLE_STEPS:
+                self._advance(0.0, True)
+            elif best.shortfall > 1 and self._try_interior():
+                least, idle = math.inf, 0
+            else:
+                break
             latest = self._certify()
             best = min(best, latest, key=Certificate.rank)
         return best
 
-    def _advance(self, goal: float, last: bool) -> bool | None:
+    def _advance(self, goal: float, last: bool) -> bool:
         """Take a step, and narrow the band. After the last, the variables must give the point's
-        scores to within `goal`. Says whether the step was solved, or None if it was taken back."""
+        scores to within `goal`. False if the step was taken back."""
         watch, band, state = self.watch, self.band, (self.beta, self.point, self.residual)
         before, saved = watch.violation, [array.copy() for array in state]
         share = _UNEVEN_SHARE if self.uneven else 0.0 if last else _LOOSE_SHARE
@@ -146,6 +159,7 @@ class ProximalPath:
         solved = self.step.take(
             watch.chosen, watch.gradient, self.bound / band, share, least, least_sum, self.max_steps
         )
+        self.failures += not solved
         self.step.predicts = not len(self.far)  # A guess would throw a far row a long way.
         watch.update(self.point, False)
         if _RUNAWAY * max(band, before, watch.chosen_violation) < watch.violation < math.inf:
@@ -153,11 +167,36 @@ class ProximalPath:
             for array, copy in zip(state, saved, strict=True):
                 array[:] = copy
             watch.update(self.point, True)
-            return None
+            return False
         self._weigh_far_rows()
         if solved:
             self.band = self._next_band(before)
-        return solved
+        return True
+
+    def _try_interior(self) -> bool:
+        """Start again by the interior point method, unless that is done or would cost too much."""
+        if self.tried_interior or self.system.wide:
+            return False
+        self.tried_interior = True
+
+        def residual() -> Array:
+            self._refresh()
+            return self.residual
+
+        with np.errstate(all="ignore"):
+            self.step.n_steps += solve_in_the_interior(
+                self.rows,
+                self.system,
+                self.variables,
+                self.point,
+                residual,
+                self.score_size,
+                self.max_steps - self.steps,
+            )
+        self._refresh()
+        self.watch.update(self.point, True)
+        self._weigh_far_rows()
+        return True
 
     def _next_band(self, violation_before: float) -> float:
         band, violation = self.band, self.watch.violation

@@ -8,7 +8,7 @@ H would cost, one is made, and it preconditions them from then on. So narrow dat
 every step, whatever its scale, and very wide data never is.
 """
 
-from libc.math cimport hypot
+from libc.math cimport INFINITY, hypot
 from libc.stdint cimport int32_t
 from libc.string cimport memcpy, memset
 
@@ -44,6 +44,25 @@ cdef class NewtonSystem:
 
     def __dealloc__(self):
         release(self.memory)
+
+    def factor_all(self, const double[::1] weights, double sigma):
+        """Factor H for `solved`, with every variable free and these weights. Says if it could."""
+        cdef const Py_ssize_t[::1] free = np.arange(self.rows.n_variables)
+        cdef const double[::1] own_weights = self.weights
+        self.free, self.n_free, self.sigma, self.weights = &free[0], free.shape[0], sigma, weights
+        try:
+            with nogil:
+                refactor(self, True)
+        finally:
+            # The moments are of other weights, so the next step must sum them afresh.
+            self.weights, self.n_updates, self.debt = own_weights, self.n_free, INFINITY
+        return self.factored
+
+    def solved(self, const double[::1] residual):
+        result = np.empty(self.rows.size)
+        cdef double[::1] step = result
+        precondition(self, &residual[0], &step[0])
+        return result
 
     cdef void add_penalty(self, const double* point, double amount, double* vector) noexcept nogil:
         """vector += amount * R point."""
