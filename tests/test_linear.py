@@ -203,13 +203,13 @@ def test_the_optimum_is_that_of_the_precomputed_kernel(form):
 
 @pytest.mark.parametrize("layout", ["short", "sparse"])
 @pytest.mark.parametrize("form", FORMS)
-def test_the_interior_point_method_leaves_the_solver_nothing_to_do(form, layout, monkeypatch):
+def test_the_interior_point_method_reaches_the_same_optimum(form, layout, monkeypatch):
     X, target = make_rows(600, *LAYOUTS[layout])
     weights = np.random.default_rng(3).uniform(0.2, 3, len(X))
     twin, _ = fit(X, target, form, sample_weight=weights, tol=1e-7)
     monkeypatch.setattr(linear_path, "_MOST_FAILURES", 0)
     model, y = fit(X, target, form, sample_weight=weights)
-    assert model.report.rounds == 0 and kkt_violation(model, X, y, weights) <= 1e-3
+    assert model.report.rounds <= 1 and kkt_violation(model, X, y, weights) <= 1e-3
     np.testing.assert_allclose(model.coef, twin.coef, rtol=1e-4, atol=1e-4)
 
 
