@@ -43,3 +43,35 @@ def test_threads_and_chunks_do_not_change_the_bits(monkeypatch):
     monkeypatch.setattr(small_pairs, "_AT_A_TIME", 70)
     three = wm.train(X, y, threads=3, probability=True)
     np.testing.assert_array_equal(one.predict_proba(X), three.predict_proba(X))
+
+
+@pytest.mark.parametrize(
+    ("n_features", "keywords"),
+    [
+        (1, {"kernel": "linear", "C": 10, "tol": 1e-11}),
+        (2, {"kernel": "linear", "C": 10, "tol": 1e-11}),
+        (3, {"C": 1e4, "gamma": 1e-3, "tol": 1e-8}),
+    ],
+    ids=str,
+)
+def test_a_pair_owes_nothing_to_the_pairs_before_it(n_features, keywords, monkeypatch):
+    X, y, _ = classes(800, n_features, 10)
+
+    def bits(threads):
+        model = wm.train(X, y, probability=True, threads=threads, **keywords)
+        found = model.dual_coef, model.intercept, model.calibration.slope, model.calibration.offset
+        return [array.tobytes() for array in found]
+
+    in_turn = bits(1)
+    assert bits(4) == bits(4) == in_turn
+    monkeypatch.setattr(small_pairs, "_AT_A_TIME", 1)  # Each pair gets a new working set.
+    assert bits(1) == in_turn
+
+
+@pytest.mark.parametrize("keywords", [{"C": 3}, {"gamma": 3}, {"kernel": "poly"}], ids=str)
+def test_they_give_the_general_solvers_probabilities(keywords, monkeypatch):
+    X, y, weights = classes(240, 4, 3)
+    together = wm.train(X, y, probability=True, sample_weight=weights, **keywords)
+    monkeypatch.setattr(small_pairs, "MOST_ROWS", 0)
+    apart = wm.train(X, y, probability=True, sample_weight=weights, **keywords)
+    np.testing.assert_allclose(together.predict_proba(X), apart.predict_proba(X), atol=0.01)

@@ -16,6 +16,7 @@ from .engine.rounds import stages
 from .engine.team import Team
 from .formulations import Machine
 from .settings import Settings
+from .sigmoids import PairValues
 
 MOST_ROWS = 700
 """Of a pair. Above this, float32 gains more than Python costs."""
@@ -31,9 +32,11 @@ class Folds:
     """The rows of each class, in the order that they are dealt."""
     count: int
     least_rows: int
+    crowded_share: float
+    """If more of a pair's rows than this are support vectors, all its rows are dealt."""
     roughness: float
-    record: Callable[[int, Array, Array, Array], None]
-    """Takes a pair's index and rows, their values, and which of them are of its +1 class."""
+    record: Callable[[int, PairValues], None]
+    """Takes a pair's index and its values."""
 
 
 def suits(settings: Settings) -> bool:
@@ -67,7 +70,7 @@ def solve_pairs(
         job = Pairs(class_starts, some, C * weights, goes, rounding, new_block, folds)
         team.run(job, at_once)
         for index, result in enumerate(job.results.tolist(), first):
-            level, objective, violation, start, count, steps, n_values = result
+            level, objective, violation, term_size, start, count, steps, n_values = result
             if not violation <= tol:
                 yield None
                 continue
@@ -75,7 +78,9 @@ def solve_pairs(
                 sides = [np.arange(starts[code], starts[code + 1]) for code in pairs[index]]
                 rows = np.concatenate(sides)
                 positive = np.arange(len(rows)) < len(sides[0])
-                folds.record(index, rows, job.values[start : start + len(rows)], positive)
+                part = slice(start, start + len(rows))
+                found = job.all_coef[part], job.trained[part], job.held_out[part]
+                folds.record(index, PairValues(rows, positive, *found, C, term_size))
             part = slice(start, start + count)
             rows, coef = job.rows[part].copy(), job.coef[part].copy()
             values = 0 if isinstance(gram, SharedGram) else n_values

@@ -9,7 +9,9 @@ class Pairs(Job):
     results: Array
     rows: Array
     coef: Array
-    values: Array
+    all_coef: Array
+    trained: Array
+    held_out: Array
     def __init__(
         self,
         starts: Array,

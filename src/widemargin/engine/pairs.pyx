@@ -10,6 +10,7 @@ from libc.string cimport memset
 import numpy as np
 
 from .active_set cimport multiplier
+from .alignment cimport Fitted, score_shift
 from .blocks cimport Block
 from .jobs cimport Job, Stop
 from .rounding cimport Rounding
@@ -17,11 +18,11 @@ from .simd cimport leaves
 from .smo cimport WorkingSet
 
 cdef struct Result:
-    double level, objective, violation
+    double level, objective, violation, term_size
     Py_ssize_t start, count, steps, n_values
 
 RESULT = np.dtype(
-    [(name, np.float64) for name in ("level", "objective", "violation")]
+    [(name, np.float64) for name in ("level", "objective", "violation", "term_size")]
     + [(name, np.intp) for name in ("start", "count", "steps", "n_values")]
 )
 
@@ -33,17 +34,18 @@ cdef class Pairs(Job):
     Each result points to its nonzero coefficients in `rows` and `coef`. `stages` holds a target
     gap and a cost for each go of SMO, and `new_block(rows)` makes a float64 block on demand.
 
-    Given `folds`, each problem also leaves in `values`, from its result's start, the decision
-    value that each of its rows gets while it is held out.
+    Given `folds`, each problem also leaves three figures for each of its rows, from its result's
+    start: its coefficient in `all_coef`, its decision value in `trained`, and in `held_out` the
+    value that it gets while it is held out, or NaN if its fold was not solved.
     """
 
-    cdef readonly object results, rows, coef, values
+    cdef readonly object results, rows, coef, all_coef, trained, held_out
     cdef Result[::1] result
     cdef Py_ssize_t[::1] row
-    cdef double[::1] coefficient, value
+    cdef double[::1] coefficient, every_coefficient, trained_value, held_out_value
     cdef const Py_ssize_t[::1] shuffled
     cdef Py_ssize_t n_folds, least_rows
-    cdef double roughness
+    cdef double roughness, crowded_share
     cdef const Py_ssize_t[::1] starts
     cdef const Py_ssize_t[:, ::1] pairs
     cdef const double[::1] bounds
@@ -67,7 +69,10 @@ cdef class Pairs(Job):
         if folds is not None:
             self.shuffled, self.n_folds = folds.shuffled, folds.count
             self.least_rows, self.roughness = folds.least_rows, folds.roughness
-            self.value = self.values = np.empty(total)
+            self.crowded_share = folds.crowded_share
+            self.every_coefficient = self.all_coef = np.empty(total)
+            self.trained_value = self.trained = np.empty(total)
+            self.held_out_value = self.held_out = np.empty(total)
         self.divide(len(pairs), 3000 + 8.0 * self.largest * self.largest, 1)
 
     cdef inline Py_ssize_t size_of(self, Py_ssize_t segment) noexcept nogil:
@@ -79,7 +84,7 @@ cdef class Pairs(Job):
     def work(self, Stop stop not None):
         cdef Block block = self.new_block(np.zeros(self.largest, np.intp))
         cdef WorkingSet work = WorkingSet.__new__(WorkingSet)
-        cdef double[::1] scores = np.empty(self.largest)
+        cdef double[::1] scores = np.empty(self.largest), fold_scores = np.empty(self.largest)
         cdef Py_ssize_t[::1] folds = np.empty(self.largest, np.intp)
         cdef Py_ssize_t k, start
         cdef double unpolled = 0
@@ -91,7 +96,7 @@ cdef class Pairs(Job):
                     self.solve(k, work, stop)
                     self.certify(&self.result[k], work, &scores[0])
                     if self.n_folds:
-                        self.hold_out(k, work, &scores[0], &folds[0], stop)
+                        self.hold_out(k, work, &scores[0], &fold_scores[0], &folds[0], stop)
                     unpolled = stop.poll_after(unpolled + work.cost + 3000)
                 start = self.claim()
 
@@ -129,11 +134,12 @@ cdef class Pairs(Job):
         cdef double gap = 0, noise = 0, factor = 0
         cdef Py_ssize_t i
         result.level = survey(work, scores, &gap)
-        result.objective = result.count = 0
+        result.objective = result.term_size = result.count = 0
         for i in range(work.size):
             noise += fabs(work.beta[i]) * self.rounding.noises[rows[i]]
             factor = max(factor, self.rounding.factors[rows[i]])
             result.objective += work.beta[i] * (work.state[0, i] - scores[i] / 2)
+            result.term_size += fabs(work.beta[i] * work.block.diagonal[i])
             rows[result.count] = rows[i]
             self.coefficient[result.start + result.count] = work.beta[i]
             result.count += work.beta[i] != 0
@@ -141,35 +147,63 @@ cdef class Pairs(Job):
         result.violation = max(gap + 2 * noise * factor, 0) + 0 * result.objective
         result.steps, result.n_values = work.steps, work.block.n_filled * work.size
 
-    cdef int hold_out(self, Py_ssize_t k, WorkingSet work, double* scores, Py_ssize_t* folds,
-                      Stop stop) except -1 nogil:
-        """Deal the solved problem's support vectors into folds, and solve it without each."""
-        cdef double* values = &self.value[self.result[k].start]
-        cdef Py_ssize_t size = work.size, split = self.size_of(self.pairs[k, 0])
-        cdef Py_ssize_t i, side, segment, place, fold, dealt = 0
-        cdef double level, gap = 0, mean = 0, square = 0
+    cdef int hold_out(self, Py_ssize_t k, WorkingSet work, const double* scores,
+                      double* fold_scores, Py_ssize_t* folds, Stop stop) except -1 nogil:
+        """Solve the problem again without each fold. `scores` are those of its own solution."""
+        cdef Py_ssize_t start = self.result[k].start, size = work.size
+        cdef double* coef = &self.every_coefficient[start]
+        cdef double* values = &self.held_out_value[start]
+        cdef double intercept = self.result[k].level, tolerance, shift, gap = 0
+        cdef Py_ssize_t i, fold, n_dealt = self.result[k].count
+        cdef Py_ssize_t split = self.size_of(self.pairs[k, 0])
         for i in range(size):
-            values[i] = scores[i] + self.result[k].level
-            mean, square = mean + values[i] / size, square + values[i] * values[i] / size
-        if min(split, size - split) < self.least_rows:
+            coef[i] = work.beta[i]
+            values[i] = self.trained_value[start + i] = scores[i] + intercept
+        if min(split, size - split) < self.least_rows or n_dealt == 0:
             return 0
-        for side in range(1, -1, -1):
-            segment = self.pairs[k, side]
-            for place in range(self.starts[segment], self.starts[segment + 1]):
-                i = self.shuffled[place] - self.starts[segment] + side * split
-                folds[i] = dealt % self.n_folds if work.beta[i] != 0 else -1
-                dealt += work.beta[i] != 0
-        for fold in range(min(self.n_folds, dealt)):
-            self.pose(k, work, size / (size - dealt / <double>self.n_folds), NULL)
+        if n_dealt > self.crowded_share * size:
+            n_dealt = size
+        self.deal(k, coef, n_dealt, folds)
+        tolerance = self.roughness * min(deviation(scores, size), 1)
+        for fold in range(min(self.n_folds, n_dealt)):
+            self.pose(k, work, size / (size - n_dealt / <double>self.n_folds), NULL)
             for i in range(size):
                 if folds[i] == fold:
                     work.lo[i] = work.hi[i] = 0
-            self.descend(work, self.roughness * min(sqrt(max(square - mean * mean, 0)), 1), stop)
-            level = survey(work, scores, &gap)
+            self.descend(work, tolerance, stop)
+            survey(work, fold_scores, &gap)
+            shift = NAN
+            if gap <= 2 * max(tolerance, self.stages[0, 0]):  # with room for rounding
+                shift = score_shift(size, &work.block.diagonal[0], Fitted(coef, scores),
+                                    Fitted(work.beta, fold_scores))
             for i in range(size):
                 if folds[i] == fold:
-                    values[i] = scores[i] + level
+                    values[i] = fold_scores[i] + shift + intercept
         return 0
+
+    cdef void deal(self, Py_ssize_t k, const double* coef, Py_ssize_t n_dealt,
+                   Py_ssize_t* folds) noexcept nogil:
+        """Give `n_dealt` rows a fold, support vectors first and class by class. The rest get -1."""
+        cdef Py_ssize_t i, side, segment, place, dealt = 0, split = self.size_of(self.pairs[k, 0])
+        cdef int unused
+        for unused in range(2):
+            for side in range(1, -1, -1):
+                segment = self.pairs[k, side]
+                for place in range(self.starts[segment], self.starts[segment + 1]):
+                    i = self.shuffled[place] - self.starts[segment] + side * split
+                    if (coef[i] == 0) == unused:
+                        folds[i] = dealt % self.n_folds if dealt < n_dealt else -1
+                        dealt += 1
+
+
+cdef double deviation(const double* values, Py_ssize_t size) noexcept nogil:
+    cdef double mean = 0, squares = 0
+    cdef Py_ssize_t i
+    for i in range(size):
+        mean += values[i] / size
+    for i in range(size):
+        squares += (values[i] - mean) * (values[i] - mean)
+    return sqrt(squares / size)
 
 
 cdef double survey(WorkingSet work, double* scores, double* gap) noexcept nogil:
