@@ -6,6 +6,7 @@ examples:
   python -m benchmarks run --data DIR --only sklearn=letter,cod_rna-one,small,search
   python -m benchmarks report results.json --chart speed.png
   python -m benchmarks sweep --quick
+  python -m benchmarks calibration --data DIR
 """
 
 import os

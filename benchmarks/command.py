@@ -6,7 +6,7 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
-from . import machine, results, sweep
+from . import calibration, machine, results, sweep
 from .cases import PEERS, SELF_CONTAINED, STORED, Case, choose
 from .claims import CLAIMS, Table
 from .contenders import CONTENDERS
@@ -75,6 +75,11 @@ def _sweep(arguments: argparse.Namespace) -> None:
     print(table(sweep.ranking(found)))
 
 
+def _calibration(arguments: argparse.Namespace) -> None:
+    """Compare the probabilities' test log loss with scikit-learn's, over C and gamma."""
+    print(table(list(calibration.compare(arguments.cases, arguments.data, arguments.cache))))
+
+
 def _claim(claim: Callable[..., Table], arguments: argparse.Namespace) -> None:
     names = arguments.cases or CLAIMS[claim][arguments.data is None]
     print(table(list(claim(choose(_all_cases(arguments), names), arguments.data))))
@@ -126,6 +131,8 @@ def _parser(description: str) -> argparse.ArgumentParser:
     option("--chart", type=Path, metavar="FILE", help="draw the training ratios as PNG or SVG")
     option = add(_sweep, data, peers)
     option("--quick", action="store_true", help="skip the largest inputs, and stop peers sooner")
+    option = add(_calibration, data)
+    option("--cache", type=Path, metavar="DIR", help="keep scikit-learn's results here")
     for claim in CLAIMS:
         add(claim, data)
     return parser
