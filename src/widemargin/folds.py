@@ -138,6 +138,9 @@ class FoldSolver:
         # folds' values would be smaller than the model's, and the sigmoid too steep.
         boost = 1 / (1 - (1 if crowded else len(dealt) / len(part.rows)) / self.n_folds)
         problem = Formulation(settings, rows, signs, boost * part.weights[near], 1.0).problem
+        # If the values vary by less than the solver resolves, it stops at one of many points that
+        # look alike to it. A fold must then start from zero, as the model did, to resemble it.
+        warm = tolerance >= problem.tol
         if not budget.polish:
             problem.tol = max(problem.tol, tolerance)
         variables, start = problem.variables, (boost * coef, boost * sums)
@@ -146,7 +149,8 @@ class FoldSolver:
         for held in folds:
             problem.variables = variables.copy()
             problem.variables[2:, held] = 0  # pinned at zero, a row still has its score kept
-            restart(problem, *start, gram, team)
+            if warm:
+                restart(problem, *start, gram, team)
             fold = Solver(problem, gram, budget, team).solve()
             if fold.outcome != Outcome.SOLVED:
                 break
