@@ -8,7 +8,6 @@ prints each problem that needs a look, then a tally. `draw(seed)` gives that pro
 import copy
 import dataclasses
 import faulthandler
-import os
 import signal
 import sys
 import time
@@ -253,7 +252,7 @@ def judge(case):
         if model.report.converged:
             try:
                 fault = fault_in(model, case) or fault_on_shifting(model, case)
-                fault = fault or (os.environ.get("NOPROB") is None and fault_in_probabilities(case))
+                fault = fault or fault_in_probabilities(case)
             except TimeoutError as error:
                 return "hung", f"{error!r} in a further fit", seconds
             return "wrong" if fault else "solved", fault, seconds

@@ -9,6 +9,7 @@ from scipy import sparse
 from scipy.optimize import linprog
 from sklearn import svm
 from sklearn.datasets import load_breast_cancer
+from sklearn.metrics import log_loss
 
 import widemargin as wm
 from oracle import assert_converged, duality_gap, kkt_violation, objectives
@@ -160,11 +161,15 @@ def test_a_search_and_a_warm_start_take_raw_columns():
     assert_converged(wm.train(X, y, kernel="linear", start=search.model), X, y)
 
 
-def test_probabilities_take_raw_columns():
-    X, y = with_column("milliseconds", 700)
-    model = wm.train(X[:200], y[:200], kernel="linear", probability=True)
-    chances = model.predict_proba(X[200:])[np.arange(500), (y[200:] > 0).astype(int)]
-    assert -np.log(chances).mean() < 0.32
+@pytest.mark.parametrize("column", ["milliseconds", "amounts", "one fill", "many huge fills"])
+@pytest.mark.parametrize("n_rows", [100, 500])
+def test_probabilities_take_raw_columns(column, n_rows):
+    def fresh_loss(X, y):
+        model = wm.train(X[:n_rows], y[:n_rows], kernel="linear", probability=True, warn=False)
+        return log_loss(y[n_rows:], model.predict_proba(X[n_rows:]))
+
+    X, y = with_column(column, 1500)
+    assert fresh_loss(X, y) < fresh_loss(X[:, :3], y) + 0.04
 
 
 def test_a_cap_stops_the_primal_method_too():

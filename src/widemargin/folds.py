@@ -24,6 +24,7 @@ from .engine.grams import Gram, StoredGram
 from .engine.problem import Outcome
 from .engine.rounds import WHOLE_SIZE
 from .engine.solver import Solver
+from .engine.solving import solve
 from .engine.team import Team
 from .fitting import Desk, Fitter
 from .formulations import Formulation, Machine
@@ -86,6 +87,8 @@ class FoldSolver:
 
     def _term_size(self, machine: Machine, team: Team) -> float:
         """Estimated from one block of the support vectors."""
+        if machine.weights is not None:  # Its values do not go through the kernel.
+            return 0.0
         step = len(machine.rows) // _DIAGONAL_BLOCK + 1
         diagonal = self._diagonal(self._fitter.gram, machine.rows[::step].copy(), team)
         return step * float(np.abs(machine.coef[::step] * diagonal).sum())
@@ -123,11 +126,13 @@ class FoldSolver:
         crowded = len(machine.rows) > _CROWDED_SHARE * len(part.rows)
         dealt = np.arange(len(rows)) if crowded else coef.nonzero()[0]
         folds = self._deal(dealt, coef, signs, rows)
-        if len(rows) <= WHOLE_SIZE and not isinstance(gram, StoredGram):
+        # Where the model needed the primal method, the kernel's values would not do for a fold.
+        in_primal = machine.weights is not None
+        if len(rows) <= WHOLE_SIZE and not (in_primal or isinstance(gram, StoredGram)):
             gram.block(rows, block := np.empty((len(rows), len(rows))), team)
             rows = np.arange(len(rows))
             gram = StoredGram(block, rows)
-        diagonal = self._diagonal(gram, rows, team)
+        diagonal = np.zeros(len(rows)) if in_primal else self._diagonal(gram, rows, team)
         most_steps = machine.steps + _STEPS_A_ROW * len(rows) + _LEAST_STEPS
         budget = replace(desk.budget, max_steps=min(desk.budget.max_steps, most_steps))
         # A nu solution is also that of the C problem whose C is its bound.
@@ -140,7 +145,7 @@ class FoldSolver:
         problem = Formulation(settings, rows, signs, boost * part.weights[near], 1.0).problem
         # If the values vary by less than the solver resolves, it stops at one of many points that
         # look alike to it. A fold must then start from zero, as the model did, to resemble it.
-        warm = tolerance >= problem.tol
+        warm = tolerance >= problem.tol and not in_primal
         if not budget.polish:
             problem.tol = max(problem.tol, tolerance)
         variables, start = problem.variables, (boost * coef, boost * sums)
@@ -151,8 +156,11 @@ class FoldSolver:
             problem.variables[2:, held] = 0  # pinned at zero, a row still has its score kept
             if warm:
                 restart(problem, *start, gram, team)
-            fold = Solver(problem, gram, budget, team).solve()
-            if fold.outcome != Outcome.SOLVED:
+            if in_primal:
+                fold = solve(problem, gram, budget, team)
+            else:
+                fold = Solver(problem, gram, budget, team).solve()
+            if not (fold.outcome == Outcome.SOLVED or (in_primal and fold.is_sound)):
                 break
             found = (_precise_sums(fold.coef, rows, gram, team) if blurred else fold.sums)[0]
             scores[held] = found[held] + fold_shift(diagonal, coef, sums[0], fold.coef, found)

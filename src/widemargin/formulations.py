@@ -11,7 +11,7 @@ import numpy as np
 
 from . import shortfalls
 from .engine.csr import Array
-from .engine.problem import Outcome, Problem, Solution, fill, relative_gap
+from .engine.problem import Outcome, Problem, Solution, fill
 from .settings import Settings
 
 # A nu margin this small, against the kernel's spread, is nothing.
@@ -161,7 +161,7 @@ class Formulation:
             solution.rounds,
             solution.kernel_values,
             reason,
-            relative_gap(solution.objective, solution.duality_gap) if by_gap else None,
+            solution.relative_gap if by_gap else None,
             None if solution.weights is None else solution.weights * scale,
         )
 

@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from .engine.csr import Array, Csr, Matrix
-from .engine.problem import Outcome, Solution, relative_gap
+from .engine.problem import SOUND_GAP, Outcome, Solution
 from .settings import Settings
 
 NO_MARGIN = (
@@ -16,8 +16,6 @@ NO_MARGIN = (
     "little. Raise nu."
 )
 _SOUND = "The model is sound"
-# A relative duality gap up to this is no more than a converged fit may have at the default `tol`.
-_SOUND_GAP = 1e-3
 _LARGE_VALUE = 100.0  # Features up to this size are unlikely to be at fault.
 
 
@@ -46,16 +44,15 @@ def unresolved(
             "separable with this kernel. Use a finite C."
         )
     opening = f"float64 cannot resolve this problem to tol={settings.tol:g}"
-    gap = relative_gap(solution.objective, solution.duality_gap)
     knob = "raise nu" if settings.nu is not None and settings.task != "regress" else "lower C"
     cure = f"{suspect()} Standardize the features, or {knob}.".lstrip()
     constant = constant_objective()
-    if not solution.primal <= constant + _SOUND_GAP * abs(constant):
+    if not solution.primal <= constant + SOUND_GAP * abs(constant):
         raise ValueError(f"{opening}: the best model found is worse than a constant. {cure}")
-    if gap <= _SOUND_GAP:
+    if solution.is_sound:
         return (
             f"{opening}. {_SOUND} all the same: as far as float64 can tell, its objective is "
-            f"within a share of {max(gap, 1e-15):.0e} of the optimum."
+            f"within a share of {max(solution.relative_gap, 1e-15):.0e} of the optimum."
         )
     return (
         f"{opening}. The model may be poor: its objective is "

@@ -13,6 +13,9 @@ from .csr import Array
 
 Extremes = Sequence[tuple[float, float]]
 
+SOUND_GAP = 1e-3
+"""A relative duality gap up to this is no more than a converged fit may have at the default tol."""
+
 
 @dataclass(eq=False)
 class Problem:
@@ -151,3 +154,12 @@ class Solution:
     """`primal` less the dual objective, with an allowance for the rounding of the scores."""
     weights: Array | None = None
     """A linear kernel's weights, if they were found in the primal. `sums` then come from them."""
+
+    @property
+    def relative_gap(self) -> float:
+        return relative_gap(self.objective, self.duality_gap)
+
+    @property
+    def is_sound(self) -> bool:
+        """Whether the model is near the optimum, converged or not."""
+        return self.relative_gap <= SOUND_GAP

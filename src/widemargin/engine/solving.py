@@ -13,7 +13,7 @@ from .grams import Gram
 from .linear import LinearGram
 from .linear_gap import RELATIVE_GAP
 from .linear_path import ProximalPath
-from .problem import Outcome, Problem, Solution, relative_gap
+from .problem import Outcome, Problem, Solution
 from .rounds import Budget
 from .seeding import seed
 from .solver import Solver
@@ -60,7 +60,7 @@ def _solve_linear(
             primal = _close_gap(path, gram, team)
             # The dual solver is worth a try if it has little left to do, or if it has few rows and
             # the weights are in doubt.
-            in_doubt = relative_gap(primal.objective, primal.duality_gap) > RELATIVE_GAP
+            in_doubt = primal.relative_gap > RELATIVE_GAP
             worth_trying = suits_the_dual or (in_doubt and len(problem.rows) <= _FEW_ROWS)
             if primal.outcome != Outcome.OUT_OF_PRECISION or not worth_trying:
                 return primal
