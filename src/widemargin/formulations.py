@@ -135,8 +135,10 @@ class Formulation:
             margin = (levels[1] - levels[0]) / 2
             if has_margin := margin > self.problem.least_margin:
                 scale = 1 / margin
-        elif settings.nu is not None and outcome == Outcome.SOLVED and self._upset(solution):
-            outcome = Outcome.OUT_OF_PRECISION
+        elif settings.nu is not None and solution.weights is None:
+            is_mended = self._mend_sum(solution)
+            if outcome == Outcome.SOLVED and not is_mended:
+                outcome = Outcome.OUT_OF_PRECISION
 
         if outcome in (Outcome.OUT_OF_STEPS, Outcome.OUT_OF_ROUNDS):
             reason = shortfalls.capped(outcome, settings)
@@ -175,12 +177,20 @@ class Formulation:
         intercept = max(level, top)
         return intercept + 1e-6 * tol + 1e-13 * abs(intercept)
 
-    def _upset(self, solution: Solution) -> bool:
-        """In nu regression a coefficient is the difference of two halves, whose rounding can upset
-        the coefficients' sum by enough to show in the decision values."""
-        return (
-            solution.weights is None and abs(solution.coef.sum()) * self._spread > self.problem.tol
-        )
+    def _mend_sum(self, solution: Solution) -> bool:
+        """In nu regression a coefficient is the difference of two halves, whose rounding upsets the
+        coefficients' sum. A free one takes up a small error. False if the error is over `tol`."""
+        coef, error = solution.coef, solution.coef.sum()
+        halves = solution.beta.reshape(-1, 2)
+        if not abs(error) * self._spread <= self.problem.tol:
+            return False
+        # A coefficient's bound is at least as large as either of its halves.
+        room = np.minimum(np.abs(coef), np.abs(halves).max(axis=1) - np.abs(coef))
+        violation = solution.violation + 2 * abs(error) * self._spread
+        if len(room) and room.max() > 2 * abs(error) and violation <= self.problem.tol:
+            coef[room.argmax()] -= error
+            solution.violation = violation
+        return True
 
 
 def require_feasible_nu(nu: float, totals: Array, classes: Any) -> None:

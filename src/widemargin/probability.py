@@ -6,6 +6,8 @@ pair's sigmoid to them. With more than two classes, `common_factor` then scales 
 
 from __future__ import annotations
 
+import math
+
 import numpy as np
 
 from .calibration import Calibration
@@ -21,6 +23,9 @@ from .small_pairs import Folds
 _ROUNDING = 1e-14
 # A linear model predicts from its weights, with far less error. Only a slope above this shows it.
 _SAFE_LINEAR_SLOPE = 1000
+# A polynomial's values have a long tail, so a fresh row's may be thousands of times any that was
+# seen. Values that hardly vary are therefore not magnified by more than this.
+_MOST_POLY_SLOPE = 1e6
 
 
 class Calibrator:
@@ -30,6 +35,7 @@ class Calibrator:
         ranks = np.random.default_rng(seed).permutation(len(fitter.data))
         self._folds, self._sigmoid_fitter = FoldSolver(fitter, ranks), SigmoidFitter(fitter.data)
         self._safe_slope = _SAFE_LINEAR_SLOPE if fitter.kernel.name == "linear" else 0
+        self._most_slope = _MOST_POLY_SLOPE if fitter.kernel.name == "poly" else math.inf
         many = len(fitter.pairs) > 1
         self._common_factor = CommonFactor(fitter, ranks) if many else None
         self._pairs = fitter.pairs if many else [(1, 0)]  # The +1 class comes first.
@@ -55,6 +61,8 @@ class Calibrator:
         # Values that vary by rounding alone come out differently when the model predicts.
         if sigmoid.slope > self._safe_slope and sigmoid.slope * _ROUNDING * values.term_size > 1:
             sigmoid = sigmoid.scaled(0)
+        if sigmoid.slope > self._most_slope:
+            sigmoid = sigmoid.scaled(self._most_slope / sigmoid.slope)
         self._sigmoids[index] = sigmoid
         if self._common_factor is not None:
             self._common_factor.record(negative, positive, values, held_out)

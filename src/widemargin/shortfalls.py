@@ -47,7 +47,12 @@ def unresolved(
     knob = "raise nu" if settings.nu is not None and settings.task != "regress" else "lower C"
     cure = f"{suspect()} Standardize the features, or {knob}.".lstrip()
     constant = constant_objective()
-    if not solution.primal <= constant + SOUND_GAP * abs(constant):
+    # The allowance for rounding counts against the model. Not so with the sigmoid, whose bound
+    # ignores that its values saturate.
+    primal = solution.primal
+    if settings.kernel_name != "sigmoid":
+        primal = max(primal, solution.objective + solution.duality_gap)
+    if not primal <= constant + SOUND_GAP * abs(constant):
         raise ValueError(f"{opening}: the best model found is worse than a constant. {cure}")
     if solution.is_sound:
         return (

@@ -21,6 +21,7 @@ LEAST_ROWS = 2
 # Platt's doubt flattens the sigmoid of well separated classes, and adds up over a class's rivals.
 # So beyond its first few, a class's rows count once for each rival, within these limits.
 _FEW_ROWS, _LEAST_RELAXATION, _MOST_RELAXATION = 10, 1.5, 3
+_FAR_VALUE = 20.0  # times the margin, or times a typical value if that is more
 _MOST_ROWS = 1e12  # With more, a prior could round to 1.
 _NOTABLE_SHARE = 0.02  # of a pair's weight: fewer copies than this are not worth a second fit
 _NOTABLE_EXCESS = 1.25  # nor are copies that raise the number of observations by less than this
@@ -95,6 +96,8 @@ class SigmoidFitter:
         held_out = values.held_out
         if not np.isfinite(held_out).all():
             held_out = self._pessimistic(values, weights)
+        held_out, trained = _drawn_in(held_out, values)
+        values = values._replace(trained=trained)
         totals = self._totals[negative], self._totals[positive]
         counts = self._counts[negative], self._counts[positive]
         doubt = self._doubt(counts[0]) + self._doubt(counts[1])
@@ -177,6 +180,20 @@ class SigmoidFitter:
         _, places, counts = np.unique(hashes, return_inverse=True, return_counts=True)
         contested: Array = counts[places] > 1
         return contested
+
+
+def _drawn_in(held_out: Array, values: PairValues) -> tuple[Array, Array]:
+    """The held-out and training values, with any that lie far beyond the rest brought nearer.
+
+    A row with a fill value of 1e20 has a decision value to match. Its probability is bounded, and
+    so is its loss, but in Platt's likelihood it would outweigh every other row.
+    """
+    trained = values.trained
+    if max(np.abs(held_out).max(), np.abs(trained).max()) <= _FAR_VALUE:
+        return held_out, trained
+    sizes = [np.median(np.abs(trained[side])) for side in (values.positive, ~values.positive)]
+    reach = _FAR_VALUE * max(1.0, float(min(sizes)))
+    return held_out.clip(-reach, reach), trained.clip(-reach, reach)
 
 
 def _suit_copies(
