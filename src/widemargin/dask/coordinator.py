@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import replace
 from operator import methodcaller as call
 from typing import Any
 
@@ -148,13 +147,12 @@ class Coordinator(Descent[Sequence[Call]]):
         """One round. The variables of its problem are the moves, so its p is the gradient."""
         offer = Offer.joined(offers)
         vectors, (gradient, beta, lo, hi) = offer.vectors, offer.variables
-        rows, whole, budget = np.arange(len(vectors)), self.problem, self.budget
+        rows, whole = np.arange(len(vectors)), self.problem
         gradient -= self._levels[0] if whole.regularized else 0
         variables = np.array([gradient, np.zeros(len(beta)), lo - beta, hi - beta])
         problem = Problem(rows, variables, offer.groups, target, whole.n_groups, whole.regularized)
         gram = self.brief.space.gram(Geometry(vectors, rows, True), self.team)
-        steps, rounds = budget.max_steps - self.steps, budget.max_rounds - self.rounds
-        left = replace(budget, max_steps=steps, max_rounds=rounds)
+        left = self.budget.after(self.steps, self.rounds)
         solution = Solver(problem, gram, left, self.team).solve()
 
         moves = solution.beta

@@ -80,15 +80,11 @@ class Chunking:
 
     def _solve(self, held: Offer) -> tuple[Solution, Array]:
         """The solution, which is also kept as the next one's start, and its weights."""
-        budget = self.budget
         rows = np.arange(len(held.numbers))
         gram = self.brief.space.gram(Geometry(held.vectors, rows, True), self.team)
         assert isinstance(gram, LinearGram)
         problem = replace(self.outline, rows=rows, variables=held.variables, groups=held.groups)
-        steps, rounds = budget.max_steps - self.steps, budget.max_rounds - self.rounds
-        solution = solve(
-            problem, gram, replace(budget, max_steps=steps, max_rounds=rounds), self.team
-        )
+        solution = solve(problem, gram, self.budget.after(self.steps, self.rounds), self.team)
         held.variables[1] = solution.beta
         self.steps += solution.steps
         self.rounds += max(solution.rounds, 1)

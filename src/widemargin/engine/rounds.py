@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -33,10 +33,9 @@ class Budget:
     polish: bool = False
     """Go on well past `tol` while that is cheap."""
 
-    @property
-    def is_capped(self) -> bool:
-        """Whether the user has limited the work. What is left of no limit is still no limit."""
-        return min(self.max_steps, self.max_rounds) < 2**61
+    def after(self, steps: int, rounds: int = 0) -> Budget:
+        """What is left once so much has been done."""
+        return replace(self, max_steps=self.max_steps - steps, max_rounds=self.max_rounds - rounds)
 
 
 def stages(target: float, cost: float, polish: bool) -> list[tuple[float, float]]:

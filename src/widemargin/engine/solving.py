@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -24,6 +24,9 @@ Watcher = Callable[[Solver], None]
 # With fewer rows than these, or than so many a feature, blocks of the kernel are the smaller
 # matrices, and the dual is the quicker way.
 _FEW_ROWS, _MANY_ROWS, _ROWS_PER_FEATURE = 400, 4096, 8
+# The dual solver gets this many steps for each variable. A problem that needs more is
+# ill-conditioned, which the primal method does not mind.
+_DUAL_STEPS = 50
 
 
 def solve(
@@ -33,7 +36,7 @@ def solve(
     if isinstance(gram, LinearGram):
         return _solve_linear(problem, gram, budget, team, watch)
     seeding = 0
-    if problem.arbitrary and problem.sums is None and not budget.is_capped:
+    if problem.arbitrary and problem.sums is None:
         seeding = seed(problem, gram.uncached, budget, team)
     solution = Solver(problem, gram, budget, team, watch).solve()
     solution.kernel_values += seeding
@@ -43,40 +46,77 @@ def solve(
 def _solve_linear(
     problem: Problem, gram: LinearGram, budget: Budget, team: Team, watch: Watcher | None
 ) -> Solution:
-    """Approach the optimum in the primal, and let the dual solver finish and check the KKT
-    conditions. Where float64 cannot resolve those, finish in the primal and check the gap."""
+    """Try each method in turn until one ends the fit. If none does, the best model stands."""
     if problem.regularized:
         # This form is usually judged by its primal objective, which every violation adds to.
         problem.aim = 0.02
-    enough = max(_FEW_ROWS, min(_ROWS_PER_FEATURE * gram.rows.n_features, _MANY_ROWS))
-    path = primal = None
-    if gram.uneven or (len(problem.rows) > enough and not budget.is_capped):
-        path = _followed_path(problem, gram, budget, team)
-    if path is not None:
+    attempts = _LinearAttempts(problem, gram, budget, team, watch)
+    met = []
+    for solution in attempts.in_turn():
+        if solution.outcome != Outcome.OUT_OF_PRECISION:
+            return attempts.with_all_work(solution)
+        met.append(solution)
+    return attempts.with_all_work(min(met, key=lambda one: (math.isnan(one.primal), one.primal)))
+
+
+class _LinearAttempts:
+    """The primal and dual methods on one problem, with one budget between them."""
+
+    def __init__(
+        self, problem: Problem, gram: LinearGram, budget: Budget, team: Team, watch: Watcher | None
+    ) -> None:
+        self.problem, self.gram, self.budget = problem, gram, budget
+        self.team, self.watch = team, watch
+        self.steps = self.rounds = self.kernel_values = 0
+        self.path: ProximalPath | None = None
+
+    def in_turn(self) -> Iterator[Solution]:
+        """As a rule the primal method comes near the optimum, and the dual solver finishes and
+        checks the KKT conditions. Where it cannot, the primal method goes on and checks the gap."""
+        problem, gram = self.problem, self.gram
+        enough = max(_FEW_ROWS, min(_ROWS_PER_FEATURE * gram.rows.n_features, _MANY_ROWS))
+        if len(problem.rows) <= enough and not gram.uneven:
+            brief = self._dual(problem, _DUAL_STEPS * len(problem.groups))
+            if brief.outcome != Outcome.OUT_OF_STEPS or self.steps >= self.budget.max_steps:
+                yield brief
+
+        self.path = path = _followed_path(problem, gram, self._left(), self.team)
+        if path is None:
+            yield self._dual(problem)
+            return
         start = replace(problem, variables=problem.variables.copy())
         start.start_from(np.nan_to_num(path.beta))
-        suits_the_dual = _suits_the_dual(start, gram, team)
-        if gram.uneven or not suits_the_dual:
-            primal = _close_gap(path, gram, team)
-            # The dual solver is worth a try if it has little left to do, or if it has few rows and
-            # the weights are in doubt.
-            in_doubt = primal.relative_gap > RELATIVE_GAP
-            worth_trying = suits_the_dual or (in_doubt and len(problem.rows) <= _FEW_ROWS)
-            if primal.outcome != Outcome.OUT_OF_PRECISION or not worth_trying:
-                return primal
-        budget = replace(budget, max_steps=budget.max_steps - path.steps)
-        if suits_the_dual:
-            problem = start
+        suits_the_dual = _suits_the_dual(start, gram, path, self.team)
+        if suits_the_dual and not gram.uneven:
+            yield self._dual(start)
+        path.max_steps = path.steps + self._left().max_steps
+        primal = _close_gap(path, gram, self.team)
+        yield primal
+        if suits_the_dual and gram.uneven:
+            yield self._dual(start)
+        elif len(problem.rows) <= _FEW_ROWS and primal.relative_gap > RELATIVE_GAP:
+            yield self._dual(problem)  # a last resort, which is cheap on so few rows
 
-    best = dual = Solver(problem, gram, budget, team, watch).solve()
-    if dual.outcome == Outcome.OUT_OF_PRECISION:
-        budget = replace(budget, max_steps=budget.max_steps - dual.steps)
-        if path := path or _followed_path(problem, gram, budget, team):
-            primal = primal or _close_gap(path, gram, team)
-            if primal.outcome != Outcome.OUT_OF_PRECISION or not dual.primal < primal.primal:
-                best = primal
-    steps = dual.steps + (0 if path is None else path.steps)
-    return replace(best, steps=steps, rounds=dual.rounds, kernel_values=dual.kernel_values)
+    def with_all_work(self, solution: Solution) -> Solution:
+        work = self._all_steps(), self.rounds, self.kernel_values
+        solution.steps, solution.rounds, solution.kernel_values = work
+        return solution
+
+    def _dual(self, problem: Problem, most_steps: int = Budget.max_steps) -> Solution:
+        budget = self._left()
+        if most_steps < budget.max_steps:
+            budget = replace(budget, max_steps=most_steps)
+        solution = Solver(problem, self.gram, budget, self.team, self.watch).solve()
+        self.steps += solution.steps
+        self.rounds += solution.rounds
+        self.kernel_values += solution.kernel_values
+        return solution
+
+    def _all_steps(self) -> int:
+        return self.steps + (0 if self.path is None else self.path.steps)
+
+    def _left(self) -> Budget:
+        return self.budget.after(self._all_steps(), self.rounds)
 
 
 def _followed_path(
@@ -105,12 +145,12 @@ def _followed_path(
     return path
 
 
-def _suits_the_dual(problem: Problem, gram: LinearGram, team: Team) -> bool:
+def _suits_the_dual(problem: Problem, gram: LinearGram, path: ProximalPath, team: Team) -> bool:
     """Whether the dual solver can finish from here, with room to spare for its rounding."""
     start = _survey(problem, gram, team)
     tolerance = problem.tolerance(start.top, start.bottom)
-    if gram.uneven and start.gap > problem.aim * tolerance:
-        return False  # It would crawl, since the kernel's values hardly show the small columns.
+    if start.gap > problem.aim * tolerance and path.stiff and (gram.uneven or not path.system.wide):
+        return False  # It would crawl, and the path has a quicker way.
     return max(_violation(problem, start) - max(start.gap, 0), start.blur) < tolerance / 2
 
 
