@@ -200,7 +200,7 @@ def test_an_index_that_starts_again_is_left_out():
 
 def test_an_array_s_first_column_is_left_out_only_if_it_counts_the_rows():
     assert "'0': left out: it numbers the rows" in str(Encoding.fit(np.c_[COUNT, NOISE]))
-    for first in (COUNT * 7, COUNT % 45, COUNT / 2, COUNT + 1900):
+    for first in (COUNT * 7, COUNT % 45, COUNT / 2, COUNT + 1900, COUNT + 20):
         assert Encoding.fit(np.c_[first, NOISE]).feature_names == ("0", "1", "2")
     assert Encoding.fit(COUNT[:, None]).feature_names == ("0",)
 

@@ -15,6 +15,7 @@ import numpy as np
 from ..engine.csr import Array
 from ..preparation import Table
 from ..preparation.cells import quote
+from ..preparation.identifiers import starts_as_a_count
 from .tables_options import Precedent
 
 # A blank name as it is filled in here and by pandas, which adds .1 when it meets that name again.
@@ -94,10 +95,8 @@ def _counts_rows(cells: Sequence[object] | Array) -> bool:
     numbers = distinct_whole_numbers(cells)
     if numbers is None or len(numbers) < _LEAST_ROWS:
         return False
-    lowest, highest = min(numbers), max(numbers)
-    # Where some rows were dropped, the first ones may be among them.
-    has_gaps = highest - lowest >= len(numbers)
-    return (lowest <= 1 or has_gaps) and len(numbers) >= _LEAST_SHARE_OF_RANGE * highest
+    is_dense = len(numbers) >= _LEAST_SHARE_OF_RANGE * max(numbers)
+    return is_dense and starts_as_a_count(min(numbers), max(numbers), len(numbers))
 
 
 def _has_row_numbers(first_column: list[str], source: str) -> bool:

@@ -59,7 +59,18 @@ def numbers_the_rows(column: Column, numbers: Array) -> bool:
     if len(distinct) < _MIN_ROW_NUMBERS or (len(distinct) < len(numbers) and not is_index):
         return False
     is_dense = distinct[0] >= 0 and distinct[-1] <= 2 * len(distinct)
-    return bool(is_dense and (distinct % 1 == 0).all())
+    if not (is_dense and (distinct % 1 == 0).all()):
+        return False
+    return is_index or starts_as_a_count(distinct[0], distinct[-1], len(distinct))
+
+
+def starts_as_a_count(lowest: float, highest: float, n_numbers: int) -> bool:
+    """Whether different whole numbers may have counted rows from 0 or 1.
+
+    Where some rows were dropped, the first ones may be among them. But an unbroken run that
+    starts higher is a quantity, such as one row for each age from 20 to 79.
+    """
+    return bool(lowest <= 1 or highest - lowest >= n_numbers)
 
 
 def _is_unnamed_first(column: Column) -> bool:
