@@ -110,7 +110,9 @@ def test_the_command_names_the_class_and_takes_another(command, rare, common, ty
     Path("t.csv").write_text("\n".join(["a,b,y", *(f"{a},{b},{c}" for (a, b), c in zip(X, y))]))
     line = "tune t.csv --target y --scoring recall -C 1 --gamma 0.5 --folds 2"
     assert f"The positive class is {rare}." in command(line).out
-    for flags, label in ("", rare), (f"--positive {typed}", common):
+    full_width = "".join(chr(ord(mark) + 0xFEE0) if mark.isalpha() else mark for mark in typed)
+    named = [(f"--positive {spelling}", common) for spelling in dict.fromkeys([typed, full_width])]
+    for flags, label in ("", rare), *named:
         found = json.loads(command(f"{line} --json {flags}").out)
         expected = wm.tune(
             X, y == label, scoring="recall", C=1, gamma=0.5, folds=2, standardize=True

@@ -22,7 +22,7 @@ from ..searching import resolve_scoring
 from ..tuning import Search, Study
 from ..tuning.grid import spell, spell_value
 from .data import TrainingData, read_training_data, training_keywords
-from .labels import as_number
+from .labels import named_class
 from .options import add_training_options, check_apart, count, gamma, model_output
 from .picture import Picture
 from .summary import model_facts, model_lines
@@ -106,21 +106,14 @@ def _classes(data: TrainingData) -> dict[str, Any]:
 
 
 def _class_named(text: str, data: TrainingData) -> Any:
-    """The class that is spelled `text`, or else the only one that is so but for case or form."""
+    """The class that --positive names, in any spelling."""
     classes = _classes(data)
     if len(classes) != 2:
         found = f"the target has {len(classes):,}" if classes else "a regression has none"
         raise ValueError(f"--positive names one of two classes, but {found}. Leave it out.")
-    if text in classes:
-        return classes[text]
-    alike = [
-        label
-        for spelling, label in classes.items()
-        if spelling.casefold() == text.casefold() or label == as_number(text)
-    ]
-    if len(alike) != 1:
+    if (label := named_class(text, list(classes.values()))) is None:
         raise ValueError(f"--positive must be {' or '.join(map(repr, classes))}, not {text!r}.")
-    return alike[0]
+    return label
 
 
 def _report(search: Search, arguments: Namespace, data: TrainingData, output: str | None) -> None:
