@@ -143,6 +143,26 @@ FAULTS = {
     "last name missing": (CLEAN.replace(",kind", ""), {}, "line 2: 4 cells, but line 1 has 3"),
     "commas for both jobs": ("a,b\n39,5,x\n12,1,y\n40,2,x\n", {}, "line 2: 3 cells"),
     "title and no header": ("Report\n" + BODY, {}, "line 2: '1200.5' looks like data"),
+    "title over text without a header": (
+        "Report\nAnn,x\nBob,y\nCy,x\n",
+        {},
+        "line 2: 'x' looks like data",
+    ),
+    "title as wide as the words of a row": (
+        "My towns\nNew York,x\nSan Jose,y\nNew York,y\nSan Jose,x\n",
+        {},
+        "line 2: 'New York' looks like data",
+    ),
+    "title and a semicolon in every row": (
+        "Date,today\n1.5,a;b,x\n2.5,c;d,y\n3.5,c;d,z\n",
+        {},
+        "line 2: '1.5' looks like data",
+    ),
+    "last name missing over whole numbers": (
+        "pay;age\n5200;31;x\n4100;45;y\n6900;31;x\n",
+        {},
+        "line 2: 3 cells, but line 1 has 2",
+    ),
     "short line under a title": ("Report\n" + CLEAN + "1,Ulm\n", {}, "line 7: 2 cells"),
     "arff": ("% Birds\n" * 70 + "\n@RELATION birds\n@data\n" + BODY, {}, " is in Weka's ARFF"),
     "no header": (CLEAN.split("\n", 1)[1], {}, "line 1: '1200.5' looks like data.*--no-header"),
@@ -231,6 +251,8 @@ def test_columns_that_are_lined_up_split_at_any_blanks(save, header):
     ("content", "first_row"),
     [
         ("home town\tbody mass\nNew York\t1 200\nSan Jose\t2 400\n", ["New York", "1 200"]),
+        ("town\tkind\nNew  York\t1\nSan  Jose\t2\n", ["New  York", 1]),
+        ("# ticket,size\n# 7,1\n# 9,2\n", ["# 7", 1]),
         ("town\nNew York\nSan Jose\n", ["New York"]),
         ("#,name\n7,a\n9,b\n", [7, "a"]),
         ("#id,colour,kind\np1,red,x\np2,red,x\n", ["p1", "red", "x"]),
@@ -241,6 +263,11 @@ def test_what_only_resembles_another_form_is_read_as_it_stands(save, content, fi
     table, _ = read_table(save(content))
     assert [cells[0] for cells in table.columns.values()] == first_row
     assert len(table) == 2
+
+
+def test_rows_that_all_begin_with_a_hash_are_no_comments(save):
+    table, _ = read_table(save("# 1,5,x\n# 2,6,y\n# 3,7,x\n"), TableOptions(header=False))
+    assert list(table.columns["1"]) == [5, 6, 7]
 
 
 def test_a_decimal_mark_may_first_show_in_a_later_batch(save, small_batches):

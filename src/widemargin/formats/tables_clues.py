@@ -40,17 +40,26 @@ def are_numbers(cells: Iterable[str]) -> bool:
     return bool(values) and all(map(is_number, values))
 
 
-def data_in(header: list[str], rows: list[list[str]]) -> str | None:
-    """A cell which suggests that the header is a row like those below it."""
+def data_in(header: list[str], rows: list[list[str]], has_title: bool) -> str | None:
+    """A cell which suggests that the header is a row like those below it.
+
+    Less evidence is needed below a title, since what was taken for one may be a faulty header.
+    """
     if numbered := [name for name in header if is_number(name)]:
         if len(numbered) > 1 and numbered == [str(place) for place in range(len(numbered))]:
             return None  # The names that pandas gives to an array's columns.
         above_numbers = [name for name, cell in zip(header, rows[0]) if is_number(cell)]
         if all(is_number(name) or is_placeholder(name) for name in above_numbers):
             return numbered[0]
-    others = (row for row in rows if row[: len(header)] != header)
-    recurring = [name for name, cells in zip(header, zip(*others)) if name and name in cells]
-    return recurring[0] if 3 * len(recurring) > 2 * len(header) else None
+    if has_title and not looks_like_names(header, rows) and (found := _recurring(header, rows)):
+        return found[0]
+    found = _recurring(header, [row for row in rows if row[: len(header)] != header])
+    return found[0] if 3 * len(found) > 2 * len(header) else None
+
+
+def _recurring(header: list[str], rows: list[list[str]]) -> list[str]:
+    """The names that are also values of their own columns."""
+    return [name for name, cells in zip(header, zip(*rows)) if name and name in cells]
 
 
 def is_number(text: str) -> bool:

@@ -111,7 +111,27 @@ def _best_with_quote(
     is_table = blanks.is_sound and (len(blanks.records) > 1 or header is False)
     if is_table and (best is None or _blanks_do_better(blanks, best, sample)):
         return blanks
-    return best or trials[-1]
+    if best is None:
+        return trials[-1]
+    return _rows_without_names(best, sample, header) or best
+
+
+def _rows_without_names(trial: _Trial, sample: list[str], header: bool | None) -> _Trial | None:
+    """The lines below the trial's title, if another separator makes plain rows of them all.
+
+    A mark that is inside a cell of every row, as in `1.5,a;b,x`, also divides the rows evenly. It
+    wins if it passes for a title what the true separator cannot, but it leaves fewer numbers.
+    """
+    if not (top := trial.layout.top):
+        return None
+    for mark in _SEPARATORS + _BLANKS:
+        other = _try(Layout(mark, trial.layout.quote), sample[top:], header)
+        if not other.is_sound or other.layout.top:
+            continue
+        has_names = looks_like_names(other.records[0], other.records[1:])
+        if not has_names and other.n_numeric_columns > trial.n_numeric_columns:
+            return replace(other, layout=replace(other.layout, top=top))
+    return None
 
 
 def _blanks_do_better(blanks: _Trial, other: _Trial, sample: list[str]) -> bool:
@@ -119,6 +139,9 @@ def _blanks_do_better(blanks: _Trial, other: _Trial, sample: list[str]) -> bool:
     mark = other.layout.separator
     if mark == "\t":
         lines = sample[blanks.layout.top :]
+        # Under names that tabs divide, an extra word in each row belongs to a cell.
+        if blanks.layout.has_row_names and other.width >= blanks.width - 1:
+            return False
         is_lined_up = blanks.width > other.width and any(map(_SPACES_BETWEEN_CELLS.search, lines))
         return is_lined_up or not other.is_sound
     # A cell with a space in it was quoted. The mark may belong there, or in a number such as 39,5.
@@ -126,7 +149,7 @@ def _blanks_do_better(blanks: _Trial, other: _Trial, sample: list[str]) -> bool:
     if all(" " in cell or (is_number(cell) and not cell.endswith(mark)) for cell in marked):
         return True
     needs_title = other.layout.top > blanks.layout.top
-    return needs_title and blanks.n_numeric_columns >= other.n_numeric_columns
+    return needs_title and blanks.n_numeric_columns > other.n_numeric_columns
 
 
 def _try(layout: Layout, sample: list[str], header: bool | None) -> _Trial:
@@ -171,16 +194,18 @@ def _find_start(
     they are passed over only on the way to a line that looks like names, or if they cannot be rows.
     """
     titles: list[int] = []
+    # A # that begins every line belongs to the values of the first column.
+    hash_marks_comments = not all(cells[0].startswith("#") for cells in records)
     for place, cells in enumerate(records):
         below = records[place + 1 : place + 1 + SAMPLE_LINES]
         text = sample[starts[place]]
         found = replace(layout, top=starts[place] if place else 0)
-        if cells[0].startswith("#") and below:
+        if hash_marks_comments and cells[0].startswith("#") and below:
             has_hash = cells[0] == "#" and layout.separator == _BLANKS and _heads(cells[1:], below)
             found = replace(found, has_hash=has_hash)
             if _is_comment(text, found.names(cells), below, header):
                 continue
-        elif header is not False and _lacks_row_names(cells, below, layout, sample[starts[-1]]):
+        elif header is not False and _lacks_row_names(cells, below, sample[starts[-1]]):
             found = replace(found, has_row_names=True)
         elif not _begins_table(cells, below, header):
             titles.append(place)
@@ -224,9 +249,7 @@ def _is_comment(text: str, names: list[str], below: list[list[str]], header: boo
     return following[0].startswith("# ") or looks_like_names(following, below[1:])
 
 
-def _lacks_row_names(
-    header: list[str], below: list[list[str]], layout: Layout, last_line: str
-) -> bool:
+def _lacks_row_names(header: list[str], below: list[list[str]], last_line: str) -> bool:
     """Whether the rows each have one cell more than the header, and begin with their own name."""
     if len(header) < 2 or not all(header) or not below or looks_like_names(below[0], below[1:]):
         return False
@@ -241,8 +264,8 @@ def _lacks_row_names(
     numbers = distinct_whole_numbers(names)
     if numbers is None:
         return False
-    # Between commas, the extra cell may be half of a number such as 39,5.
-    return layout.separator != "," or last_line.startswith('"') or _count_up(numbers)
+    # Other whole numbers may be a feature under a header that lacks its last name, or half of 39,5.
+    return last_line.startswith('"') or _count_up(numbers)
 
 
 def _count_up(numbers: list[int]) -> bool:

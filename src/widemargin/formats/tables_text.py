@@ -229,7 +229,8 @@ class TextReader:
         line, first_row = below[0]
         if len(header) > 1 and re.fullmatch(r"[\s:]*[-–—=][-–—=\s:+]*", "".join(first_row)):
             raise self._error(line, "these dashes are units or a ruler, and not data. Remove them.")
-        if self._options.header is None and (cell := data_in(header, [row for _, row in below])):
+        rows, has_title = [row for _, row in below], self._layout.top > 0
+        if self._options.header is None and (cell := data_in(header, rows, has_title)):
             raise self._error(
                 self._header_line,
                 f"{quote(cell)} looks like data, and not a column's name. Pass --no-header to "
