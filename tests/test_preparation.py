@@ -367,3 +367,9 @@ def test_support_counts_the_rows_without_a_target():
         model.predict({"x": x[:0]})
     with pytest.raises(ValueError, match="prepare must be True or False"):
         wm.train({"x": x}, y, prepare="no")
+
+
+def test_python_warns_of_a_column_that_is_left_out_for_numbering_the_rows():
+    X = np.column_stack([np.arange(50), np.random.default_rng(0).normal(size=50)])
+    with pytest.warns(UserWarning, match="Column '0' is left out.*To keep it"):
+        assert wm.train(X, X[:, 1] > 0, prepare=True).feature_names == ("1",)

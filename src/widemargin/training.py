@@ -95,7 +95,11 @@ def train(
         from .preparation import drop_unlabelled
 
         X, y, sample_weight, labelled = drop_unlabelled(X, y, sample_weight)
+        from_a_file = X.source is not None  # The command's summary then says what was left out.
         X, fields = encode(X, check_weights(sample_weight, len(X)))
+        for rule in fields["encoding"].rules:
+            if rule.kind == "row numbers" and warn and not from_a_file:
+                warnings.warn(f"Column {rule.name!r} is {rule.describe()}.", stacklevel=2)
     with Team(resolve_threads(threads)) as team:
         data = TrainingSet.build(check_rows(X), y, sample_weight, settings, team)
         fitter = Fitter(data, settings.for_target(data.target_scale), team)
