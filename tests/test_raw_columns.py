@@ -154,6 +154,31 @@ def test_weights_that_would_dwarf_plain_rows_are_left_out(monkeypatch):
     assert_allclose(model.decision_function(X), whole.decision_function(X), atol=1e-9)
 
 
+@pytest.mark.parametrize("column", ["seconds of a year", "amounts", "one fill"])
+@pytest.mark.parametrize("layout", [np.array, sparse.csr_array])
+def test_the_default_search_is_not_led_astray_by_one_column(column, layout):
+    X, y = with_column(column, 300)
+    assert wm.tune(layout(X), y, kernel="linear").best_score > 0.86
+
+
+def test_two_close_timestamps():
+    X, y = with_column("milliseconds", 2000, "regress")
+    delay = np.random.default_rng(1).integers(1000, size=len(X))
+    X, y = np.column_stack([X, X[:, 5] + delay]), y + delay / 300
+    model = wm.train(X, y, task="regress", kernel="linear", C=100)
+    assert_converged(model, X, y)
+    assert model.coef[0, 6] == pytest.approx(1 / 300, rel=0.05)
+
+
+def test_one_large_entry_sends_only_its_own_pairs_to_the_primal_method():
+    X, y = words_and_times(240, 30_000, n_classes=8)
+    X = X[:, :-1].tolil()
+    X[0, 0] = 1e9
+    model = wm.train(X.tocsr(), y, kernel="linear")
+    assert model.report.converged and model.report.kernel_values > 21 * 60 * 10
+    assert (model.predict(X.tocsr()) == y).all()
+
+
 def test_a_search_and_a_warm_start_take_raw_columns():
     X, y = with_column("milliseconds", 600)
     search = wm.tune(X, y, kernel="linear", C=[0.1, 10, 1000])

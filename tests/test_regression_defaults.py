@@ -1,6 +1,7 @@
 """A regression's default C, epsilon and tolerance follow its target."""
 
 import json
+import warnings
 
 import numpy as np
 import pytest
@@ -112,3 +113,14 @@ def test_the_command_follows_the_target(command):
     write_rows("prices.svm", X, 1000 * Y)
     params = json.loads(command("train prices.svm --task regress --no-score --json").out)["params"]
     assert (params["C"], params["epsilon"]) == pytest.approx((1000 * Y.std(), 100 * Y.std()))
+
+
+def test_a_fill_value_among_the_targets_is_pointed_out():
+    X = np.random.default_rng(0).normal(size=(300, 2))
+    y = X[:, 0] + X[:, 1]
+    y[7] = -9999
+    with pytest.warns(UserWarning, match="such as -9999.*default epsilon"):
+        wm.train(X, y, task="regress")
+    with warnings.catch_warnings(action="error"):
+        wm.train(X, y, task="regress", C=1, epsilon=0.1)
+        wm.train(X, np.exp(X[:, 0]), task="regress")

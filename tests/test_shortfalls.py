@@ -51,6 +51,13 @@ def test_the_refusal_names_a_data_frame_s_column():
         wm.train(pandas.DataFrame(X, columns=[*"abcde", "customer"]), y, kernel="poly", gamma=1)
 
 
+def test_the_same_fill_value_in_two_columns_is_not_called_sound():
+    X, y = with_column("none", 1000)
+    X[:20, [0, 2]] = 1e20
+    with pytest.warns(wm.ConvergenceWarning, match="may be poor.*as low as 0.*column 0"):
+        wm.train(X, y, kernel="linear")
+
+
 def test_a_cap_returns_a_model_however_bad():
     with pytest.warns(wm.ConvergenceWarning, match="max_iter=5"):
         wm.train(*with_column("ids", 300), kernel="poly", gamma=1, max_iter=5)

@@ -14,7 +14,6 @@ from .layout import lay_out
 from .model import Model
 from .report import Report
 from .settings import Settings
-from .shortfalls import is_sound
 from .training_set import TrainingSet
 
 _PARAMS = ("task", "C", "nu", "epsilon", "degree", "coef0", "tol", "bias", "standardize")
@@ -66,7 +65,7 @@ def assemble(fitter: Fit, machines: list[Machine], seconds: float, **fields: Any
 
 def _report(fitter: Fit, machines: list[Machine], seconds: float) -> Report:
     short = [index for index, machine in enumerate(machines) if machine.reason]
-    short.sort(key=lambda index: is_sound(machines[index].reason))  # The worst news comes first.
+    short.sort(key=lambda index: machines[index].is_sound)  # The worst news comes first.
     reason = machines[short[0]].reason if short else ""
     if short and fitter.data.classes is not None and len(machines) > 1:
         first, second = fitter.data.classes[list(fitter.pairs[short[0]])].tolist()

@@ -37,6 +37,8 @@ class Machine:
     reason: str
     duality_gap: float | None = None
     """The relative duality gap, if that and not the violation shows that it has converged."""
+    is_sound: bool = False
+    """Whether it is near the optimum, though it stopped short."""
     weights: Array | None = None
     """A linear kernel's weights, if they were found in the primal. They overrule `coef`."""
 
@@ -164,6 +166,7 @@ class Formulation:
             solution.kernel_values,
             reason,
             solution.relative_gap if by_gap else None,
+            outcome == Outcome.OUT_OF_PRECISION and has_margin and solution.is_sound,
             None if solution.weights is None else solution.weights * scale,
         )
 

@@ -14,12 +14,11 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from . import hyperplanes
 from .engine import ballots
 from .engine.csr import Array, Csr, Matrix, dense
 from .engine.evaluator import Evaluator
 from .engine.expansion import Coefficients, Expansion, merge_equal_rows
-from .engine.folded import Hyperplanes, Polynomial, fold, polynomial_cost
+from .engine.folded import Polynomial, WeightedSums, fold, polynomial_cost
 from .engine.frame import Frame
 from .engine.jobs import Job
 from .engine.placement import Placement
@@ -27,7 +26,7 @@ from .engine.row_sums import GivenSums
 from .engine.rows import Rows
 from .engine.team import Team
 from .geometry import Geometry, call_kernel
-from .hyperplanes import too_many_weights
+from .hyperplanes import Hyperplanes, too_many_weights
 from .inputs import check_queries
 from .resources import resolve_threads
 from .voting import pair_table, predicted_labels
@@ -76,7 +75,7 @@ class Predictor:
         reads_raw = self.encoding is None and self.kernel.name != "callable"
         self._most_raw = [min(few, self._batch_rows) if reads_raw else -1 for few in self._few_rows]
 
-    def _place_weights(self, planes: hyperplanes.Hyperplanes, task: str) -> None:
+    def _place_weights(self, planes: Hyperplanes, task: str) -> None:
         """Queries are taken from the centre, and each row of weights is then one support vector."""
         order, self.intercept = np.arange(len(planes.weights)), planes.at_centre
         self.geometry = Geometry(planes.weights, order, False)
@@ -218,7 +217,7 @@ class Predictor:
         plain = bool((np.abs(offsets).sum(axis=1) <= _LARGE_OFFSET * self._value_sizes).all())
         constants = -offsets.sum(axis=1) if plain else np.zeros(len(weights))
         placement = Placement(frame, self.geometry.used, frame.sparse, plain)
-        return Hyperplanes(shape, placement, weights, constants, self._query_length)
+        return WeightedSums(shape, placement, weights, constants, self._query_length)
 
     def _folded_weights(self, shape: Shape) -> Evaluator:
         """From the support vectors of a linear model that has no weights of its own."""
@@ -233,7 +232,7 @@ class Predictor:
         sparse = self.rows.sparse and isinstance(self.vectors, Csr)
         placement = Placement(frame, self.geometry.used, sparse, plain)
         length = self.rows.mean_length if sparse else self.rows.n_features
-        return Hyperplanes(shape, placement, weights, constants, length)
+        return WeightedSums(shape, placement, weights, constants, length)
 
     def _folded(self) -> Array:
         """The linear kernel's weights for standardised rows."""

@@ -15,7 +15,6 @@ NO_MARGIN = (
     "The margin vanishes at this nu: the classes overlap too much, so the decision values mean "
     "little. Raise nu."
 )
-_SOUND = "The model is sound"
 _LARGE_VALUE = 100.0  # Features up to this size are unlikely to be at fault.
 
 
@@ -55,18 +54,16 @@ def unresolved(
     if not primal <= constant + SOUND_GAP * abs(constant):
         raise ValueError(f"{opening}: the best model found is worse than a constant. {cure}")
     if solution.is_sound:
+        share = max(solution.relative_gap, 1e-15)
         return (
-            f"{opening}. {_SOUND} all the same: as far as float64 can tell, its objective is "
-            f"within a share of {max(solution.relative_gap, 1e-15):.0e} of the optimum."
+            f"{opening}. The model is sound all the same: as far as float64 can tell, its "
+            f"objective is within a share of {share:.0e} of the optimum."
         )
+    least = solution.objective if settings.nu is not None else max(solution.objective, 0.0)
     return (
         f"{opening}. The model may be poor: its objective is "
-        f"{solution.primal:.4g}, and the optimum may be as low as {solution.objective:.4g}. {cure}"
+        f"{solution.primal:.4g}, and the optimum may be as low as {least:.4g}. {cure}"
     )
-
-
-def is_sound(reason: str) -> bool:
-    return _SOUND in reason
 
 
 def largest_feature(

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import warnings
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -13,6 +14,7 @@ from .engine.csr import Array
 # Targets that vary by less than this share of their mean, such as 0.1 + 0.2 and 0.3, differ only
 # in how they were rounded.
 _ROUNDING = 4 * math.ulp(1.0)
+_WILD_SHARE = 0.1  # of the weight
 
 
 class TargetMoments(NamedTuple):
@@ -48,3 +50,16 @@ class TargetMoments(NamedTuple):
     def scale(self) -> float:
         """The deviation, or 1 for a constant target."""
         return self.deviation if self.deviation > _ROUNDING * abs(self.mean) else 1.0
+
+
+def question_default_epsilon(targets: Array, weights: Array, epsilon: float) -> None:
+    """Warn if a few wild targets have made the tube so wide that it holds all the rest."""
+    distances = np.abs(targets - np.median(targets))
+    inside = distances <= epsilon
+    if distances[inside].any() and 0 < weights[~inside].sum() <= _WILD_SHARE * weights.sum():
+        warnings.warn(
+            f"A few targets, such as {targets[distances.argmax()]:g}, are so far from the rest "
+            f"that the default epsilon, {epsilon:.3g}, ignores every other difference. Drop them "
+            "if they stand for missing values. Otherwise pass C and epsilon, or take logarithms.",
+            stacklevel=3,
+        )

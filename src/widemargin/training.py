@@ -22,6 +22,7 @@ from .report import ConvergenceWarning, Progress
 from .resources import resolve_threads
 from .settings import Settings, check_flag, check_progress
 from .splits import resolve_seed
+from .target_scale import question_default_epsilon
 from .training_set import TrainingSet
 from .warm_start import starts_from
 
@@ -103,6 +104,8 @@ def train(
     with Team(resolve_threads(threads)) as team:
         data = TrainingSet.build(check_rows(X), y, sample_weight, settings, team)
         fitter = Fitter(data, settings.for_target(data.target_scale), team)
+        if warn and settings.epsilon is None:
+            question_default_epsilon(data.targets, data.weights, fitter.settings.epsilon)
         fitter.feature_names = fields["feature_names"]
         starts = None if start is None else starts_from(start, fitter, team)
         calibrator = None if seed is None else Calibrator(fitter, seed)

@@ -4,7 +4,7 @@ from .expansion import Coefficients
 from .placement import Placement
 from .rows import Rows
 
-class Hyperplanes(Evaluator):
+class WeightedSums(Evaluator):
     def __init__(
         self, shape: Shape, placement: Placement, weights: Array, constants: Array, length: float
     ) -> None: ...

@@ -19,7 +19,7 @@ cdef enum:
     MOST_MONOMIALS = 20_000
 
 
-cdef class Hyperplanes(Evaluator):
+cdef class WeightedSums(Evaluator):
     """The linear kernel: sum p is weights[p] . the placed row + constants[p]."""
 
     cdef Placement placement

@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
+import copy
 import math
 
 import numpy as np
 
-from .csr import Array
+from .csr import Array, Csr
 from .grams import FeatureGram
 from .linear_rows import column_sizes
 from .rounding import ROUNDOFF
-from .rows import Rows
+from .rows import Form, Rows
+from .table import Table
 from .team import Team
 
 _SAMPLE_ROWS = 128
@@ -33,13 +35,35 @@ class LinearGram(FeatureGram):
         super().__init__(rows)
         self.lift = lift
         self.lengths = np.sqrt(2 * (rows.sizes - np.abs(rows.offsets)))
-        longest = math.sqrt(2 * rows.sizes.max(initial=0))
-        usual = _usual_square(rows)
-        self.uneven = longest > _UNEVEN * math.sqrt(usual) > 0
-        self.usual_square = (
-            usual if self.uneven else 2 * float(rows.sizes.sum()) / max(rows.n_rows, 1)
+        self._usual_entries = _usual_square(rows)
+        self.uneven, self.usual_square = self._judge(rows.sizes)
+        # Small problems are solved together only if most of them have no large entries.
+        self.cheap_lines &= not (
+            self.uneven and self._judge(np.median(rows.sizes, keepdims=True))[0]
         )
-        self.cheap_lines &= not self.uneven
+
+    def _judge(self, sizes: Array) -> tuple[bool, float]:
+        """`uneven` and `usual_square`, of rows with these `Rows.sizes`."""
+        if 2 * sizes.max(initial=0) > _UNEVEN**2 * self._usual_entries > 0:
+            return True, self._usual_entries
+        return False, 2 * float(sizes.sum()) / max(len(sizes), 1)
+
+    def among(self, rows: Array) -> LinearGram:
+        """The same kernel, for a problem of these rows. They may lack the large entries."""
+        twin = copy.copy(self)
+        twin.uneven, twin.usual_square = self._judge(self.rows.sizes[rows])
+        return twin
+
+    def narrowed(self, rows: Array, team: Team) -> tuple[LinearGram, Array]:
+        """The kernel of these sparse rows alone, and the columns that they use."""
+        entries = self.rows.entries()[rows]
+        columns = np.union1d(entries.indices, self.lift.nonzero()[0])
+        indices = np.searchsorted(columns, entries.indices).astype(np.int32)
+        table = Table(Csr(entries.data, indices, entries.indptr, (len(rows), len(columns))))
+        order, lift, zeros = np.arange(len(rows)), self.lift[columns], np.zeros(len(columns))
+        constant = float(np.square(lift).sum()) / 2
+        few = Rows(table, table, order, zeros, zeros + 1, Form.LINEAR, 1, lift, constant, team)
+        return LinearGram(few, lift), columns
 
     def sums(
         self, rows: Array, coef: Array, targets: Array, precise: bool, team: Team

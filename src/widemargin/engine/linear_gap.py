@@ -83,7 +83,10 @@ def certify(
     weights, lifted = point[:width].copy(), point[:width] * lift
     intercept = float(point[width] - lifted.sum()) if problem.regularized else math.nan
     errors = _SCORE_ERROR * (np.abs(scores) + np.median(np.abs(scores)))
-    errors += ROUNDING * (np.abs(lifted).sum() + abs(point[width]))
+    # A score's terms may be far larger than the score, if two columns nearly cancel.
+    column_sizes = combined[1, :width] / max(float(np.sqrt(np.square(beta).sum())), 1e-300)
+    terms = (np.abs(weights) * column_sizes).sum() + np.abs(lifted).sum() + abs(point[width])
+    errors += ROUNDING * terms
     scores = scores + lifted.sum()
     variables = problem.variables.copy()
     variables[1] = beta

@@ -39,11 +39,10 @@ _BLOCK_SIZE = 5000  # about the most variables that the solver takes at once
 _FEW_WEIGHTS = 64
 _MOST_STEPS, _MOST_FAILURES = 150, 3
 _MOST_IDLE_STEPS = 12  # that may go by without halving the duality gap or the violation
-_SUM_ERROR = 1e-14  # of the variables' total size, by which a group's sum may be off
 _FAR_GROWTH = 1e6  # how much larger the variable of a far row may get in one step
 # With a huge C, the duality gap closes only once rounding leaves no row inside its margin. Weights
-# that are longer by this share see to that, and change nothing else that can be measured.
-_CLEARANCE = 2e-10
+# that are longer by one of these shares see to that, and hardly change anything else.
+_CLEARANCES = (2e-10, 2e-7)
 
 
 class ProximalPath:
@@ -145,7 +144,25 @@ class ProximalPath:
                 break
             latest = self._certify()
             best = min(best, latest, key=Certificate.rank)
+        if best.provable_shortfall > 1 and self._rounding_hides_a_direction(best):
+            return replace(best, gap=best.provable_gap)
         return best
+
+    def _rounding_hides_a_direction(self, certificate: Certificate) -> bool:
+        """Whether the columns in which rounding hides the gap are all but dependent.
+
+        Rounding the variables then cannot account for the misfit in each. With the same fill value
+        in two columns, what matters is their difference, and that is never seen.
+        """
+        width, beta = self.rows.n_features, certificate.variables.variables[1]
+        columns = np.flatnonzero(self.noise[:width] ** 2 > 1e-7 * abs(certificate.primal)).tolist()
+        if not 1 < len(columns) <= _FEW_WEIGHTS:
+            return len(columns) > 1
+        terms = np.array(
+            [self.rows.scores(np.eye(1, self.rows.size, j)[0]) * beta for j in columns]
+        )
+        terms /= np.maximum(np.abs(terms).max(axis=1, keepdims=True), 1e-300)
+        return bool(np.linalg.matrix_rank(terms, rtol=1e-12) < len(columns))
 
     def _advance(self, goal: float, last: bool) -> bool:
         """Take a step, and narrow the band. After the last, the variables must give the point's
@@ -257,18 +274,32 @@ class ProximalPath:
         self.noise[:width] += ROUNDING * np.abs(weights)
         return combined
 
+    def _balanced(self, errors: Array) -> Array:
+        """The variables without these errors in their groups' sums.
+
+        Variables that miss their sums bound nothing. Even a tiny error would spoil the gap for
+        anyone who recomputes it about another centre.
+        """
+        beta = np.nan_to_num(self.beta)
+        room = np.minimum(beta - self.variables[2], self.variables[3] - beta)
+        for group, error in enumerate(errors):
+            roomiest = np.where(self.problem.groups == group, room, -1).argmax()
+            if not abs(error) < room[roomiest]:
+                nearest = replace(self.problem, variables=self.problem.variables.copy())
+                nearest.start_from(np.nan_to_num(self.beta))
+                return np.array(nearest.variables[1])
+            beta[roomiest] -= error
+        return beta
+
     def _certify(self) -> Certificate:
         beta, combined, unbiased = self.beta, self._refresh(), self.point.copy()
-        sum_error = np.abs(self.residual[self.rows.n_features :]).max()
-        if not (self.problem.regularized or sum_error <= _SUM_ERROR * np.abs(beta).sum()):
-            # Variables that miss their sums bound nothing, so the nearest that meet them stand in.
-            nearest = replace(self.problem, variables=self.problem.variables.copy())
-            nearest.start_from(np.nan_to_num(beta))
-            beta = nearest.variables[1]
+        errors, noise = self.residual[self.rows.n_features :], self.noise[self.rows.n_features :]
+        if not (self.problem.regularized or (np.abs(errors) <= noise).all()):
+            beta = self._balanced(errors)
             combined = self.rows.combine_carefully(beta)
         unbiased[self.rows.n_features :] = 0
         scores = self.rows.scores(unbiased)[:: self.sides]
-        factors = [1.0, 1 + _CLEARANCE] if self.watch.violation < _CLEARANCE else [1.0]
+        factors = [1.0, *(1 + share for share in _CLEARANCES if self.watch.violation < share)]
         certificates = [
             certify(self.problem, beta, by * self.point, by * scores, self.lift, combined)
             for by in factors

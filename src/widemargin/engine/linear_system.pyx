@@ -101,7 +101,11 @@ cdef class NewtonSystem:
                 return 0
         self.debt, self.stale = 0, False
         refactor(self, afresh)
-        if self.factored:
+        if self.factored and self.uneven:
+            # H holds squares, so its factor cannot tell two close timestamps apart. Products
+            # with the rows themselves can.
+            iterate(self, residual, USUAL_PRODUCTS, step)
+        elif self.factored:
             precondition(self, residual, step)
         else:
             self.fits = False

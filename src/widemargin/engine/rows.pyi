@@ -1,6 +1,6 @@
 from enum import IntEnum
 
-from .csr import Array
+from .csr import Array, Csr
 from .table import Table
 from .team import Team
 
@@ -35,4 +35,5 @@ class Rows:
     @property
     def lengths(self) -> Array: ...
     def combine(self, rows: Array, coef: Array) -> Array: ...
+    def entries(self) -> Csr: ...
     def project(self, rows: Array, vectors: Array, team: Team) -> Array: ...

@@ -13,6 +13,8 @@ from .entries cimport dot_entries, squared_distance
 from .jobs cimport Job
 from .simd cimport leaves
 
+from .csr import Csr
+
 cdef enum:
     COPIED_ENTRIES = 4_000_000
 
@@ -119,6 +121,11 @@ cdef class Rows:
             for i in range(rows.shape[0]):
                 self.add_to(rows[i], coef[i], &vector[0], &buffer[0])
         return result
+
+    def entries(self):
+        """Sparse rows as they are held: centred and scaled."""
+        arrays = [self.table.data64, self.table.indices, self.table.indptr]
+        return Csr(*map(np.asarray, arrays), (self.n_rows, self.n_features))
 
     def project(self, rows, const double[:, ::1] vectors, team):
         """out[v, i] = vectors[v] . row rows[i]."""

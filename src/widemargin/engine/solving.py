@@ -50,6 +50,11 @@ def _solve_linear(
     if problem.regularized:
         # This form is usually judged by its primal objective, which every violation adds to.
         problem.aim = 0.02
+    if gram.uneven and len(problem.rows) < gram.rows.n_rows:
+        gram = gram.among(problem.rows)
+        n_entries = len(problem.rows) * gram.rows.mean_length
+        if gram.uneven and gram.rows.sparse and n_entries < gram.rows.n_features / 2:
+            return _solve_narrowed(problem, gram, budget, team, watch)
     attempts = _LinearAttempts(problem, gram, budget, team, watch)
     met = []
     for solution in attempts.in_turn():
@@ -57,6 +62,19 @@ def _solve_linear(
             return attempts.with_all_work(solution)
         met.append(solution)
     return attempts.with_all_work(min(met, key=lambda one: (math.isnan(one.primal), one.primal)))
+
+
+def _solve_narrowed(
+    problem: Problem, gram: LinearGram, budget: Budget, team: Team, watch: Watcher | None
+) -> Solution:
+    """Each primal step passes over all the weights, and a class pair of text uses few of them."""
+    narrow, columns = gram.narrowed(problem.rows, team)
+    own_rows = replace(problem, rows=np.arange(len(problem.rows)))
+    solution = _solve_linear(own_rows, narrow, budget, team, watch)
+    if (found := solution.weights) is not None:
+        solution.weights = np.zeros(gram.rows.n_features)
+        solution.weights[columns] = found
+    return solution
 
 
 class _LinearAttempts:

@@ -15,7 +15,7 @@ from ..limits import MAX_EXPORT_STACK
 from ..model import Model
 from .atomic import FilePath, replacing
 from .class_names import class_names
-from .formula import Expansion, Hyperplanes, formula_of, input_names
+from .formula import DenseWeights, Expansion, formula_of, input_names
 
 LANES = 8
 BLOCK = 1024
@@ -58,7 +58,7 @@ def write_c(model: Model, path: FilePath) -> None:
     if model.calibration is not None:
         constants["PROBABILITY_FLOOR"] = PROBABILITY_FLOOR
         tables |= {"slope": model.calibration.slope, "offset": model.calibration.offset}
-    if isinstance(formula, Hyperplanes):
+    if isinstance(formula, DenseWeights):
         body = "c_hyperplanes.h"
         tables |= {"centre": formula.centre, "weights": formula.weights}
     else:
@@ -110,7 +110,7 @@ def _declarations(model: Model, texts: Mapping[str, Sequence[str]]) -> str:
     return "".join(f"\n/* {comment} */\n{line};\n" for comment, line in declared.items())
 
 
-def _stack_bytes(model: Model, formula: Hyperplanes | Expansion) -> int:
+def _stack_bytes(model: Model, formula: DenseWeights | Expansion) -> int:
     n_classes = 0 if model.classes is None else len(model.classes)
     doubles = len(model.intercept) + n_classes + (n_classes**2 if model.calibration else 0)
     if isinstance(formula, Expansion):

@@ -20,7 +20,7 @@ _LARGEST_NOISE = 2e-3  # of a decision value's natural size
 
 
 @dataclass(frozen=True, eq=False)
-class Hyperplanes:
+class DenseWeights:
     """values = weights @ (x - centre) + intercept. The centre keeps offsets out of the sum."""
 
     centre: Array
@@ -60,7 +60,7 @@ class Expansion:
     intercept: Array
 
 
-def formula_of(model: Model, *, skip_zeros: bool) -> Hyperplanes | Expansion:
+def formula_of(model: Model, *, skip_zeros: bool) -> DenseWeights | Expansion:
     """Raises ValueError for a model that no export can reproduce.
 
     `skip_zeros` keeps features that are mostly zero apart from the dense ones.
@@ -80,7 +80,7 @@ def formula_of(model: Model, *, skip_zeros: bool) -> Hyperplanes | Expansion:
             4 * len(planes.weights.data), _ALWAYS_SMALL
         ):
             _check_size(n_weights)
-            return Hyperplanes(dense(planes.centre)[0], dense(planes.weights), planes.at_centre)
+            return DenseWeights(dense(planes.centre)[0], dense(planes.weights), planes.at_centre)
         model = weights_as_vectors(model)
         _check_size(model.dual_coef.size)
         return _expansion(model, model.kernel, model.vectors, skip_zeros)
@@ -107,15 +107,15 @@ def input_names(model: Model) -> tuple[str, ...] | None:
     return model.feature_names if model.encoding is None else model.encoding.feature_names
 
 
-def _hyperplanes(model: Model) -> Hyperplanes:
+def _hyperplanes(model: Model) -> DenseWeights:
     centre = np.zeros(model.n_features)
     if not len(model.vectors):
-        return Hyperplanes(centre, np.tile(centre, (len(model.intercept), 1)), model.intercept)
+        return DenseWeights(centre, np.tile(centre, (len(model.intercept), 1)), model.intercept)
     # The median of a few vectors finds a feature's offset, and is not led astray by one of them.
     few = model.vectors[:: 1 + len(model.vectors) // 8]
     centre = np.median(_dense_columns(few, np.arange(model.n_features)), axis=0)
     values = model.decision_function(centre[None], shape="ovo")
-    return Hyperplanes(centre, model.coef, values.ravel())
+    return DenseWeights(centre, model.coef, values.ravel())
 
 
 def _expansion(model: Model, kernel: Kernel, vectors: Matrix, skip_zeros: bool) -> Expansion:

@@ -14,7 +14,7 @@ from ..model import Model
 from ..voting import pair_table, predicted_labels
 from .atomic import FilePath, replacing
 from .class_names import class_names
-from .formula import Expansion, Hyperplanes, formula_of, input_names
+from .formula import DenseWeights, Expansion, formula_of, input_names
 from .onnx_builder import DOUBLE, INT64, Builder, onnx
 
 OPSET, IR_VERSION = 17, 8
@@ -26,7 +26,7 @@ def write_onnx(model: Model, path: FilePath) -> None:
     # A matrix product outruns scattered sums, so a dense model stays dense.
     formula = formula_of(model, skip_zeros=not isinstance(model.vectors, np.ndarray))
     op = Builder()
-    sums = _planes(op, formula) if isinstance(formula, Hyperplanes) else _expansion(op, formula)
+    sums = _planes(op, formula) if isinstance(formula, DenseWeights) else _expansion(op, formula)
     nan_if_invalid = op("ReduceSum", op("Sub", INPUT, INPUT), [1])
     values = op("Add", op("Add", sums, formula.intercept), nan_if_invalid, name="decision")
 
@@ -57,7 +57,7 @@ def write_onnx(model: Model, path: FilePath) -> None:
         file.write(proto.SerializeToString())
 
 
-def _planes(op: Builder, formula: Hyperplanes) -> str:
+def _planes(op: Builder, formula: DenseWeights) -> str:
     return op("MatMul", op("Sub", INPUT, formula.centre), formula.weights.T)
 
 

@@ -11,6 +11,8 @@ from typing import Any
 import numpy as np
 
 from ..engine.csr import Array, Csr, Matrix
+from ..engine.grams import Gram
+from ..engine.linear import LinearGram
 from ..kernels import KERNEL_PARAMETERS
 from ..limits import MAX_SEARCH_CELLS
 from ..settings import ParameterError, Settings
@@ -54,7 +56,9 @@ def read_axes(keywords: Mapping[str, Any]) -> tuple[Settings, Axes]:
     }
 
 
-def completed(given: Axes, settings: Settings, data: TrainingSet, gamma_scale: float) -> Axes:
+def completed(
+    given: Axes, settings: Settings, data: TrainingSet, gamma_scale: float, gram: Gram
+) -> Axes:
     """`given`, and values around the natural scale of the other settings that matter."""
     axes: dict[str, Iterable[float]] = {}
     kernel, regress = settings.kernel_name, settings.task == "regress"
@@ -68,6 +72,9 @@ def completed(given: Axes, settings: Settings, data: TrainingSet, gamma_scale: f
             further = 0 if settings.standardize else _decades_of_variance(data.matrix, data.order)
             higher = costs[-1] * 10.0 ** np.arange(1, min(further, _MOST_FURTHER_COSTS) + 1)
             costs = np.append(costs, higher) * _decade(gamma_scale) / 10
+            if isinstance(gram, LinearGram) and costs[-1] * gram.usual_square < 10 and gram.uneven:
+                # A timestamp or a fill value has all the variance, and needs no C of its own.
+                costs = np.array([0.01, 0.1, 1, 10, 100]) * _decade(1 / gram.usual_square)
         axes["C"] = unit * costs
     if regress and settings.nu is None and "C" not in given:
         axes["epsilon"] = unit * np.array([0.03, 0.1, 0.3])

@@ -69,7 +69,7 @@ class Study:
         if scoring.scorer is not None and scoring.takes_positive:
             scorer = partial(scoring.scorer, positive=self._positive)
             self._material = replace(self._material, scorer=scorer)
-        self.grid = Grid(completed(given, settings, data, probe.kernel.gamma))
+        self.grid = Grid(completed(given, settings, data, probe.kernel.gamma, probe.gram))
         learns = settings.standardize or "scale" in self.grid.axes.get("gamma", ())
         self._plan = Plan.choose(self._material, settings, probe.gram, learns)
         self._settings = replace(settings, memory=self._plan.chain_megabytes, **defaults)
