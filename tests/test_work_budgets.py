@@ -1,0 +1,131 @@
+"""Budgets on counted work, so that a change which doubles the work of a fit fails.
+
+Each budget is about 1.4 times the most that was counted with WIDEMARGIN_SIMD set to scalar, avx2
+and avx512, or a little more where a change in the last bits of the data moves the count that far.
+A failure shows the counts. Lower a budget when a change saves work.
+
+Steps differ the most among targets: with wider vectors SMO is cheaper, so more of its steps are
+taken before a Newton step pays.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+import pytest
+from scipy import sparse
+
+import widemargin
+from problems import rows_and_targets
+from raw_columns import with_column
+from widemargin.engine.grams import SharedGram
+from widemargin.engine.solver import Solver
+
+
+class Work(NamedTuple):
+    kernel_values: int
+    steps: int
+    rounds: int
+
+
+@pytest.fixture
+def all_solves(monkeypatch):
+    """The work of each solve and stored matrix, since a report leaves out that of the folds."""
+    works, solve, store = [], Solver.solve, SharedGram.__init__
+
+    def counted_solve(solver):
+        solution = solve(solver)
+        works.append(Work(solution.kernel_values, solution.steps, solution.rounds))
+        return solution
+
+    def counted_store(gram, *arguments):
+        store(gram, *arguments)
+        works.append(Work(gram.computed, 0, 0))
+
+    monkeypatch.setattr(Solver, "solve", counted_solve)
+    monkeypatch.setattr(SharedGram, "__init__", counted_store)
+    return works
+
+
+def assert_within(work, budget):
+    assert all(np.less_equal(work, budget)), f"{work} is over the budget of {budget}."
+    # Work that is no longer counted would pass any budget.
+    assert all(np.sign(work) == np.sign(budget)), f"{work} leaves something uncounted."
+
+
+def classes(n_rows, n_features=4, n_classes=2):
+    return rows_and_targets("classify", n_rows, n_features, n_classes)
+
+
+def trend(n_rows):
+    return rows_and_targets("regress", n_rows)
+
+
+def sparse_classes():
+    X, y = rows_and_targets("classify", 2000, 1000, density=0.01)
+    return sparse.csr_array(X), y
+
+
+# The data and the keywords of each fit.
+FITS = {
+    "small pairs": (lambda: classes(1200, n_classes=4), {}),
+    "many classes": (lambda: classes(900, n_classes=30), {}),
+    "large pairs": (lambda: classes(2400, n_classes=3), {}),
+    "one working set": (lambda: trend(190), {"task": "regress"}),
+    "lines on demand": (lambda: classes(2000), {}),
+    "seeded and shrunk": (lambda: classes(12_000), {}),
+    "large C": (lambda: classes(3000), {"C": 1e4}),
+    "regularized bias": (lambda: classes(5000), {"bias": "regularized"}),
+    "polynomial": (lambda: classes(3000), {"kernel": "poly", "coef0": 1}),
+    "nu classification": (lambda: classes(6000), {"nu": 0.3}),
+    "regression": (lambda: trend(5000), {"task": "regress"}),
+    "nu regression": (lambda: trend(3000), {"task": "regress", "nu": 0.4}),
+    "outliers": (lambda: (trend(6000)[0], None), {"task": "outliers", "nu": 0.2}),
+    "cached rows": (lambda: classes(2000, 250), {}),
+    "stored matrix": (lambda: classes(900, 250, n_classes=3), {}),
+    "sparse": (sparse_classes, {}),
+    "linear, in the primal": (lambda: classes(5000, 20), {"kernel": "linear"}),
+    "linear, in the dual": (lambda: classes(500, 600), {"kernel": "linear"}),
+    "linear, raw column": (lambda: with_column("milliseconds", 2000), {"kernel": "linear"}),
+}
+BUDGETS = {
+    "small pairs": Work(950_000, 2_100, 9),
+    "many classes": Work(1_500_000, 35_000, 610),
+    "large pairs": Work(5_600_000, 2_300, 20),
+    "one working set": Work(100_000, 600, 1),
+    "lines on demand": Work(2_500_000, 700, 1),
+    "seeded and shrunk": Work(52_000_000, 3_600, 23),
+    "large C": Work(20_000_000, 130_000, 24),
+    "regularized bias": Work(12_000_000, 1_700, 6),
+    "polynomial": Work(3_800_000, 1_600, 6),
+    "nu classification": Work(23_000_000, 400, 8),
+    "regression": Work(56_000_000, 17_000, 49),
+    "nu regression": Work(26_000_000, 11_000, 31),
+    "outliers": Work(15_000_000, 180, 5),
+    "cached rows": Work(7_800_000, 3_900, 14),
+    "stored matrix": Work(570_000, 2_900, 5),
+    "sparse": Work(22_000_000, 3_900, 16),
+    "linear, in the primal": Work(0, 19, 0),
+    "linear, in the dual": Work(240_000, 1_400, 17),
+    "linear, raw column": Work(0, 56, 0),
+    "probability": Work(7_700_000, 1_600, 13),
+    "search": Work(11_000_000, 8_100, 34),
+}
+
+
+@pytest.mark.parametrize("name", FITS)
+def test_a_fit_keeps_to_its_budget(name):
+    make, keywords = FITS[name]
+    report = widemargin.train(*make(), threads=1, memory=256, **keywords).report
+    assert report.converged
+    assert_within(Work(report.kernel_values, sum(report.steps), report.rounds), BUDGETS[name])
+
+
+def test_calibration_keeps_to_its_budget(all_solves):
+    widemargin.train(*classes(3000), probability=True, threads=1, memory=256)
+    assert_within(Work(*map(sum, zip(*all_solves))), BUDGETS["probability"])
+
+
+def test_a_search_keeps_to_its_budget(all_solves):
+    grid = {"C": [0.5, 2, 8, 32], "gamma": [0.3, 1]}
+    widemargin.tune(*classes(1500), folds=3, refit=False, threads=1, memory=256, **grid)
+    assert_within(Work(*map(sum, zip(*all_solves))), BUDGETS["search"])
