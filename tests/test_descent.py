@@ -43,6 +43,7 @@ class FakeGram(Gram):
         return len(rows) ** 2
 
     def sums(self, rows, coef, targets, precise, team):
+        assert len(self.requests) < 2000, "The descent is going round in circles."
         self.requests.append(Request(rows.copy(), targets.copy(), bool(precise)))
         noise = np.full(len(targets), self.noise[bool(precise)])
         values = self.features[targets] @ (coef @ self.features[rows])
@@ -50,12 +51,12 @@ class FakeGram(Gram):
         return np.array([values, self.caution * noise + 1e-12]), len(rows) * len(targets)
 
 
-def descend(gram, y, start=0, watch=None, **caps):
+def descend(gram, y, start=0, watch=None, max_steps=10**6, max_rounds=1000):
     """Solve C classification at C = 1. `watch` is given all the variables after each round."""
     variables = np.array([y, start + 0 * y, np.minimum(y, 0), np.maximum(y, 0)])
     problem = Problem(np.arange(len(y)), variables, np.zeros(len(y), np.uint8), TOL)
     watcher = watch and (lambda solver: watch(solver.beta()))
-    return Solver(problem, gram, Budget(2**26, **caps), Team(), watcher).solve()
+    return Solver(problem, gram, Budget(2**26, max_steps, max_rounds), Team(), watcher).solve()
 
 
 def surveyed(variables, sums, groups, level=np.nan):
@@ -183,14 +184,14 @@ def test_it_turns_to_float64_for_good_when_rounding_blocks_progress(noise, cauti
 def test_it_gives_up_when_float64_is_too_coarse_too(n_rows):
     features, y = two_classes(n_rows)
     gram = FakeGram(features, noise=(1e-2, 1e-2))
-    solution = descend(gram, y, max_rounds=1000)
+    solution = descend(gram, y)
     assert_honest(solution, gram, y, Outcome.OUT_OF_PRECISION)
     assert true_violation(features, y, solution.beta) < 0.2
 
 
 def test_sums_that_are_not_numbers_end_the_descent_without_a_claim():
     features, y = two_classes(1500)
-    solution = descend(FakeGram(features, noise=(np.nan, np.nan)), y, max_rounds=200)
+    solution = descend(FakeGram(features, noise=(np.nan, np.nan)), y)
     assert solution.outcome == Outcome.OUT_OF_PRECISION
     assert solution.violation == solution.duality_gap == np.inf
 
