@@ -110,7 +110,6 @@ def test_where_smo_is_quick_no_newton_step_is_taken():
     assert_array_equal(roomy.beta, optimiser(dual)(0.01).beta)
 
 
-@pytest.mark.xfail(reason="An SMO step follows a Newton step that used up the last allowed step.")
 def test_newton_steps_keep_to_the_step_limit():
     X, y = noisy_classes(60)
     dual = two_classes(rbf(X, 0.5), y, 1e4)

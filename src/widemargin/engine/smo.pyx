@@ -220,7 +220,7 @@ cdef int iterate(WorkingSet work, const floating* diagonal, double target, Py_ss
                 trend.patience = max(trend.patience, 1)
                 group = spread(work, diagonal, diagonal, 0)
             trend = Trend(work.cost, 0, INFINITY, trend.gap, work.n_free, trend.patience)
-            if group.found.top - group.found.bottom <= target:
+            if group.found.top - group.found.bottom <= target or work.steps >= max_steps:
                 break
         i, top = group.start + group.found.top_index, group.found.top
         row, least = <const floating*>work.line(i), work.least * size_of(work, i)
