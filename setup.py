@@ -43,7 +43,7 @@ class BuildExtensions(build_ext):
 
 def extension(source: Path) -> Extension:
     name = ".".join(source.relative_to("src").with_suffix("").parts)
-    leaves = sorted(Path("csrc").glob("*.c")) if name == "widemargin.engine.simd" else []
+    leaves = sorted(Path("csrc").glob("*.c")) if name == "widemargin.engine.runtime.simd" else []
     return Extension(
         name,
         [path.as_posix() for path in (source, *leaves)],

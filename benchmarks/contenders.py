@@ -72,7 +72,7 @@ CONTENDERS = {
         partial(_estimator, "widemargin", search_jobs=cpu_count()),
         _ESTIMATORS,
     ),
-    "train": Contender("wm.train", interfaces.Train, ("widemargin.training",)),
+    "train": Contender("wm.train", interfaces.Train, ("widemargin.training.train",)),
     "textbook": Contender("textbook", interfaces.Textbook, ("widemargin.textbook",)),
     "command": Contender("command", interfaces.Command),
     "dask": Contender("Dask", interfaces.Dask, ("distributed", "widemargin.dask")),

@@ -8,7 +8,7 @@ from functools import cache
 
 import numpy as np
 
-from widemargin.engine.csr import Array
+from widemargin.core.arrays import Array
 from widemargin.reference import LEAST_CURVATURE
 from widemargin.textbook import chequerboard
 from widemargin.textbook.comparison import KERNEL, LOOPED_QUERIES, TOL, Contender, compare

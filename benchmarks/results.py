@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from widemargin.formats.atomic import replacing
+from widemargin.core.atomic import replacing
 
 from .cases import PEERS, TABLES
 from .contenders import CONTENDERS

@@ -20,7 +20,7 @@ import oracle
 import widemargin as wm
 from made_up import CASES, made_up_model, queries_for
 from raw_columns import with_column
-from widemargin.kernels import Kernel
+from widemargin.core.kernels import Kernel
 
 HERE = Path(__file__).parent
 OK, WRONG_WIDTH, BAD_FEATURES, NOT_FINITE, OVERFLOW, NO_PROBABILITIES = range(6)

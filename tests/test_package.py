@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 import widemargin as wm
-from widemargin import extras
+from widemargin.core import extras
 
 
 def test_a_star_import_gives_the_estimators():

@@ -19,7 +19,7 @@ from sklearn.ensemble import BaggingClassifier
 import widemargin as wm
 from oracle import kkt_violation
 from widemargin import SVC, SVR, NuSVC, NuSVR, OneClassSVM
-from widemargin.limits import MAX_CLASSES
+from widemargin.core.limits import MAX_CLASSES
 
 IRIS, SPECIES = load_iris(return_X_y=True)
 every_estimator = pytest.mark.parametrize("Estimator", [SVC, NuSVC, SVR, NuSVR, OneClassSVM])

@@ -9,16 +9,16 @@ __version__ = "0.1.0"
 
 # Each public name loads its module on first use, which keeps `import widemargin` quick.
 _HOMES = {
-    "train": "training",
-    "Model": "model",
-    "Report": "report",
-    "Progress": "report",
-    "ConvergenceWarning": "report",
-    "build_info": "engine.simd",
+    "train": "training.train",
+    "Model": "model.model",
+    "Report": "core.report",
+    "Progress": "core.report",
+    "ConvergenceWarning": "core.report",
+    "build_info": "engine.runtime.simd",
     "load": "formats.loading",
-    "export": "formats.exporting",
+    "export": "exports.exporting",
     "get_include": "embedding",
-    "tune": "searching",
+    "tune": "tune_api",
     "Search": "tuning",
     "SVC": "estimators",
     "NuSVC": "estimators",
@@ -36,18 +36,19 @@ _LINEAR_ONLY = {
 }
 
 if TYPE_CHECKING:
+    from widemargin.core.report import ConvergenceWarning as ConvergenceWarning
+    from widemargin.core.report import Progress as Progress
+    from widemargin.core.report import Report as Report
+    from widemargin.engine.runtime.simd import build_info as build_info
+    from widemargin.estimators import *  # noqa: F403
+    from widemargin.exports.exporting import export as export
+    from widemargin.formats.loading import load as load
+    from widemargin.model.model import Model as Model
+    from widemargin.training.train import train as train
+    from widemargin.tuning import Search as Search
+
     from .embedding import get_include as get_include
-    from .engine.simd import build_info as build_info
-    from .estimators import *  # noqa: F403
-    from .formats.exporting import export as export
-    from .formats.loading import load as load
-    from .model import Model as Model
-    from .report import ConvergenceWarning as ConvergenceWarning
-    from .report import Progress as Progress
-    from .report import Report as Report
-    from .searching import tune as tune
-    from .training import train as train
-    from .tuning import Search as Search
+    from .tune_api import tune as tune
 
 
 def __getattr__(name: str) -> Any:
@@ -56,7 +57,7 @@ def __getattr__(name: str) -> Any:
     if name in _LINEAR_ONLY:
         problem = f"widemargin has no {name}. Use {_LINEAR_ONLY[name]}."
     elif name in _HOMES or name in _SUBMODULES:
-        from .extras import MissingExtra
+        from widemargin.core.extras import MissingExtra
 
         try:
             return _load(name)

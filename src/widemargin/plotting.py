@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from .engine.csr import Array, Csr, Matrix
-from .extras import require
-from .inputs import check_queries
-from .model import Model
-from .model_check import check_model
-from .voting import predicted_labels
+from widemargin.core.arrays import Array, Csr, Matrix
+from widemargin.core.class_pairs import predicted_labels
+from widemargin.core.extras import require
+from widemargin.core.inputs import check_queries
+from widemargin.model.model import Model
+from widemargin.model.model_check import check_model
 
 _INK = "#222222"
 _MOST_LEGEND_ENTRIES = 20

@@ -8,7 +8,9 @@ from pathlib import Path
 import atheris
 
 name, corpus = sys.argv.pop(1), Path(sys.argv[1])
-with atheris.instrument_imports(include=["widemargin.formats", "widemargin.preparation"]):
+with atheris.instrument_imports(
+    include=["widemargin.formats", "widemargin.model", "widemargin.preparation"]
+):
     target = import_module(f"fuzz.{name}")
     seeds = list(target.seeds())
 corpus.mkdir(exist_ok=True)

@@ -3,10 +3,10 @@
 import math
 import re
 
-from widemargin.engine.csr import Csr
-from widemargin.formats.libsvm_data import read_libsvm
-from widemargin.formats.libsvm_text import LibsvmError
-from widemargin.limits import MAX_FEATURES
+from widemargin.core.arrays import Csr
+from widemargin.core.limits import MAX_FEATURES
+from widemargin.formats.libsvm.data import read_libsvm
+from widemargin.formats.libsvm.text import LibsvmError
 
 NUMBER = r"[+-]?(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][+-]?[0-9]+)?"
 PAIR = re.compile(rf"([0-9]+):[ \t]*({NUMBER}) ")

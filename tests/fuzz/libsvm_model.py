@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from widemargin.formats.libsvm_model import read_libsvm_model, write_libsvm_model
-from widemargin.formats.libsvm_probability import probability_numbers
-from widemargin.formats.libsvm_text import LibsvmError
+from widemargin.formats.libsvm.model import read_libsvm_model, write_libsvm_model
+from widemargin.formats.libsvm.probability import probability_numbers
+from widemargin.formats.libsvm.text import LibsvmError
 
 from .model_use import use
 

@@ -15,7 +15,8 @@ from contextlib import redirect_stdout
 from importlib import import_module
 from typing import Any, NoReturn
 
-from .. import __version__
+from widemargin import __version__
+
 from .terminal import inert, is_standard_output, note
 
 COMMANDS = (
@@ -80,7 +81,7 @@ def _dispatch(argv: list[str]) -> int:
         overview.parse_args(argv[:1] or ["--help"])
         overview.error("name a command")
     name, *rest = argv
-    command = import_module(f".{name.replace('-', '_')}", __name__)
+    command = import_module(".".join([__name__, *_place(name)]))
     summary, _, details = (command.__doc__ or "").partition("\n")
     parser = _Parser(
         prog=f"widemargin {name}",
@@ -99,6 +100,11 @@ def _dispatch(argv: list[str]) -> int:
         return command.run(arguments) or 0
 
 
+def _place(name: str) -> list[str]:
+    """The path from this package to a command's module."""
+    return ["libsvm", name.replace("-", "_")] if name.startswith("svm-") else [name]
+
+
 def _overview() -> argparse.ArgumentParser:
     parser = _Parser(
         prog="widemargin",
@@ -114,6 +120,6 @@ def _overview() -> argparse.ArgumentParser:
 
 def _summary(name: str) -> str:
     """The first line of a command's docstring, read without importing NumPy and the engine."""
-    path = os.path.join(os.path.dirname(__file__), f"{name.replace('-', '_')}.py")
+    path = os.path.join(os.path.dirname(__file__), *_place(name)) + ".py"
     with open(path, "rb") as source:
         return (ast.get_docstring(ast.parse(source.read())) or "").partition("\n")[0]

@@ -10,12 +10,13 @@ from typing import Any
 
 import numpy as np
 
-from ..engine.csr import Array
-from ..formats.libsvm_data import NotLibsvmError, read_libsvm
-from ..formats.tables import TableFile, TableOptions, is_table
-from ..formats.tables_text import TextReader
-from ..limits import MAX_CLASSES
-from ..model import Model
+from widemargin.core.arrays import Array
+from widemargin.core.limits import MAX_CLASSES
+from widemargin.formats.libsvm.data import NotLibsvmError, read_libsvm
+from widemargin.formats.tables.reading import TableFile, TableOptions, is_table
+from widemargin.formats.tables.text import TextReader
+from widemargin.model.model import Model
+
 from .labels import as_number, named_class, positions
 from .terminal import say, shows_progress
 

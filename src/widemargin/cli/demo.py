@@ -6,10 +6,11 @@ Example:
 
 import argparse
 
-from ..plotting import plot_model
-from ..textbook.board import chequerboard
-from ..textbook.comparison import KERNEL, compare
-from ..training import train
+from widemargin.plotting import plot_model
+from widemargin.textbook.board import chequerboard
+from widemargin.textbook.comparison import KERNEL, compare
+from widemargin.training.train import train
+
 from .picture import Picture
 from .terminal import say
 

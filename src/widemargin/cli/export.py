@@ -8,8 +8,9 @@ examples:
 from argparse import ArgumentParser, Namespace
 from dataclasses import replace
 
-from ..formats.exporting import export
-from ..formats.loading import load
+from widemargin.exports.exporting import export
+from widemargin.formats.loading import load
+
 from .options import add_json_option, check_output
 from .terminal import say, say_json
 

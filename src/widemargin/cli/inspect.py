@@ -6,7 +6,8 @@ example:
 
 from argparse import ArgumentParser, Namespace
 
-from ..formats.loading import load
+from widemargin.formats.loading import load
+
 from .options import add_json_option
 from .summary import model_facts, model_lines
 from .terminal import say, say_json

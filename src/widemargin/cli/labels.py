@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from ..engine.csr import Array
-from ..model import Model
-from ..preparation.cells import tidy
-from ..preparation.spelling import find_classes
-from ..voting import predicted_labels
+from widemargin.core.arrays import Array
+from widemargin.core.class_pairs import predicted_labels
+from widemargin.model.model import Model
+from widemargin.preparation.cells import tidy
+from widemargin.preparation.spelling import find_classes
 
 
 def positions(labels: Array, classes: Array) -> Array:

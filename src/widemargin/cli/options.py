@@ -6,9 +6,9 @@ import os
 from collections.abc import Collection
 from pathlib import Path
 
-from ..formats.atomic import check_writable
-from ..formats.exporting import check_not_export
-from ..formats.tables import is_table
+from widemargin.core.atomic import check_writable
+from widemargin.exports.exporting import check_not_export
+from widemargin.formats.tables.reading import is_table
 
 
 def input_path(text: str) -> str:

@@ -3,8 +3,9 @@
 from pathlib import Path
 from typing import Any
 
-from ..extras import require
-from ..formats.atomic import replacing
+from widemargin.core.atomic import replacing
+from widemargin.core.extras import require
+
 from .options import check_output
 
 _ENDINGS = (".png", ".svg", ".pdf")

@@ -19,13 +19,14 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
-from ..engine.csr import Array
-from ..formats.atomic import replacing
-from ..formats.class_names import class_names
-from ..formats.loading import load
-from ..formats.tables import is_table
-from ..model import Model
-from ..voting import predicted_labels
+from widemargin.core.arrays import Array
+from widemargin.core.atomic import replacing
+from widemargin.core.class_pairs import predicted_labels
+from widemargin.formats.loading import load
+from widemargin.formats.tables.reading import is_table
+from widemargin.model.class_names import class_names
+from widemargin.model.model import Model
+
 from .labels import positions
 from .options import add_file_options, add_run_options, check_output
 from .queries import Batch, QueryFile

@@ -8,16 +8,17 @@ from typing import Any
 
 import numpy as np
 
-from ..engine.csr import Array
-from ..formats.libsvm_data import read_queries
-from ..formats.tables import TableFile
-from ..formats.tables_clues import is_number, unquote
-from ..formats.tables_index import row_labels
-from ..formats.tables_options import Precedent
-from ..model import Model
-from ..preparation import Table
-from ..preparation.kinds import numbers_of
-from ..voting import predicted_labels
+from widemargin.core.arrays import Array
+from widemargin.core.class_pairs import predicted_labels
+from widemargin.formats.libsvm.data import read_queries
+from widemargin.formats.tables.clues import is_number, unquote
+from widemargin.formats.tables.index import row_labels
+from widemargin.formats.tables.options import Precedent
+from widemargin.formats.tables.reading import TableFile
+from widemargin.model.model import Model
+from widemargin.preparation import Table
+from widemargin.preparation.kinds import numbers_of
+
 from .data import table_options, wants_table
 from .labels import positions_of_numbers
 

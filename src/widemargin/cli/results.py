@@ -4,7 +4,8 @@ import re
 from collections.abc import Sequence
 from typing import Any, BinaryIO
 
-from ..engine.csr import Array
+from widemargin.core.arrays import Array
+
 from .terminal import inert, to_json
 
 _NUMBER = re.compile(r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?")

@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from ..engine.csr import Array
+from widemargin.core.arrays import Array
+
 from .terminal import aligned, counted
 
 _MOST_CLASSES_PRINTED = 15

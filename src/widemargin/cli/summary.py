@@ -3,10 +3,11 @@
 import dataclasses
 from typing import Any
 
-from ..formats.class_names import class_names
-from ..kernels import KERNEL_PARAMETERS
-from ..model import Model
-from ..preparation.spelling import case_pair
+from widemargin.core.kernels import KERNEL_PARAMETERS
+from widemargin.model.class_names import class_names
+from widemargin.model.model import Model
+from widemargin.preparation.spelling import case_pair
+
 from .terminal import aligned, counted
 
 _TASKS = {"classify": "Classifier", "regress": "Regression", "outliers": "Outlier detector"}

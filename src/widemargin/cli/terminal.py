@@ -48,7 +48,7 @@ def progress_bar(shown: bool, **options: Any) -> AbstractContextManager[Any]:
     """A tqdm bar that appears only for slow work and leaves no trace, or else None."""
     if not shown:
         return nullcontext()
-    from ..progress import open_bar
+    from widemargin.training.progress import open_bar
 
     return open_bar(leave=False, delay=0.5, **options)
 

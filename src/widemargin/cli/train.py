@@ -15,8 +15,9 @@ from typing import Any
 
 import numpy as np
 
-from ..splits import fold_splits, held_out_split
-from ..training import train
+from widemargin.core.splits import fold_splits, held_out_split
+from widemargin.training.train import train
+
 from .data import TrainingData, read_training_data, training_keywords
 from .labels import positions
 from .options import add_training_options, check_apart, check_output, count, model_output

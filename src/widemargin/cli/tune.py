@@ -18,9 +18,10 @@ from typing import Any
 
 import numpy as np
 
-from ..searching import resolve_scoring
-from ..tuning import Search, Study
-from ..tuning.grid import spell, spell_value
+from widemargin.tune_api import resolve_scoring
+from widemargin.tuning import Search, Study
+from widemargin.tuning.grid import spell, spell_value
+
 from .data import TrainingData, read_training_data, training_keywords
 from .labels import as_number
 from .options import add_training_options, check_apart, count, gamma, model_output

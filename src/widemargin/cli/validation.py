@@ -5,10 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from ..engine.csr import Array
-from ..report import Progress
-from ..splits import Splits
-from ..training import train
+from widemargin.core.arrays import Array
+from widemargin.core.report import Progress
+from widemargin.core.splits import Splits
+from widemargin.training.train import train
+
 from .terminal import progress_bar
 
 FitAndPredict = Callable[[Any, Array | None, Any, dict[str, Any]], Array]

@@ -1,6 +1,6 @@
 """Training and prediction on a Dask cluster. docs/scale.md shows how."""
 
-from ..extras import require
+from widemargin.core.extras import require
 
 require("distributed", "dask")
 

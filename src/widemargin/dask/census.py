@@ -7,12 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from ..engine.csr import Array
-from ..formulations import require_feasible_nu
-from ..inputs import check_labels, check_weights
-from ..settings import Settings
-from ..target_scale import TargetMoments
-from ..training_set import require_standardizable, weigh_classes
+from widemargin.core.arrays import Array
+from widemargin.core.inputs import check_labels, check_weights
+from widemargin.core.settings import Settings
+from widemargin.training.formulations import require_feasible_nu
+from widemargin.training.target_scale import TargetMoments
+from widemargin.training.training_set import require_standardizable, weigh_classes
+
 from .partitions import Summary
 
 

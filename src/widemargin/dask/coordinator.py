@@ -13,8 +13,10 @@ from typing import Any
 
 import numpy as np
 
-from ..engine.csr import Array, Matrix
-from ..engine.descent import (
+from widemargin.core.arrays import Array, Matrix
+from widemargin.engine.rows.kernel_view import Geometry
+from widemargin.engine.runtime.team import Team
+from widemargin.engine.solver.descent import (
     SAMPLE_STEP,
     SHRINK_BELOW,
     SHRUNK_SHARE,
@@ -22,10 +24,9 @@ from ..engine.descent import (
     Standing,
     live_per_violator,
 )
-from ..engine.problem import Extremes, Outcome, Problem, Solution
-from ..engine.solver import Budget, Solver
-from ..engine.team import Team
-from ..geometry import Geometry
+from widemargin.engine.solver.problem import Extremes, Outcome, Problem, Solution
+from widemargin.engine.solver.solver import Budget, Solver
+
 from .crew import Call, Crew
 from .ledger import Batch, Ledger
 from .shard import Brief, Offer, Survey

@@ -14,7 +14,8 @@ import dask
 import distributed
 from dask.utils import parse_timedelta
 
-from ..settings import Settings
+from widemargin.core.settings import Settings
+
 from .census import Census
 from .partitions import check_partition, summarise
 from .shard import Shard

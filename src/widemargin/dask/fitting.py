@@ -6,20 +6,21 @@ from operator import methodcaller as call
 
 import numpy as np
 
-from ..engine.csr import Array, Csr, Matrix, stack
-from ..engine.linear import LinearGram
-from ..engine.solver import Budget
-from ..engine.team import Team
-from ..formulations import Machine
-from ..geometry import Geometry, fit_kernel
-from ..hyperplanes import Hyperplanes
-from ..progress import Meter
-from ..resources import resolve_memory
-from ..settings import Settings
-from ..shortfalls import largest_feature
-from ..space import Space
-from ..training_set import TrainingSet
-from ..voting import class_pairs
+from widemargin.core.arrays import Array, Csr, Matrix, stack
+from widemargin.core.class_pairs import class_pairs
+from widemargin.core.resources import resolve_memory
+from widemargin.core.settings import Settings
+from widemargin.engine.linear.gram import LinearGram
+from widemargin.engine.rows.kernel_view import Geometry, fit_kernel
+from widemargin.engine.runtime.team import Team
+from widemargin.engine.solver.solver import Budget
+from widemargin.model.hyperplanes import Hyperplanes
+from widemargin.training.fit_coordinates import Space
+from widemargin.training.formulations import Machine
+from widemargin.training.progress import Meter
+from widemargin.training.shortfalls import largest_feature
+from widemargin.training.training_set import TrainingSet
+
 from .coordinator import Coordinator
 from .crew import Crew
 from .linear import Chunking

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..engine.csr import Array, Matrix, stack
+from widemargin.core.arrays import Array, Matrix, stack
 
 
 @dataclass(frozen=True, eq=False)

@@ -14,13 +14,14 @@ from operator import methodcaller as call
 
 import numpy as np
 
-from ..engine.csr import Array, Matrix
-from ..engine.linear import LinearGram
-from ..engine.problem import Outcome, Problem, Solution
-from ..engine.rounds import Budget
-from ..engine.solving import solve
-from ..engine.team import Team
-from ..geometry import Geometry
+from widemargin.core.arrays import Array, Matrix
+from widemargin.engine.linear.gram import LinearGram
+from widemargin.engine.rows.kernel_view import Geometry
+from widemargin.engine.runtime.team import Team
+from widemargin.engine.solver.problem import Outcome, Problem, Solution
+from widemargin.engine.solver.rounds import Budget
+from widemargin.engine.solving import solve
+
 from .coordinator import starting_shares
 from .crew import Crew
 from .shard import Brief, Offer

@@ -12,13 +12,13 @@ import dask
 import dask.array
 import numpy as np
 
-from ..engine.csr import Array, Csr, Matrix
-from ..engine.scans import hash_rows
-from ..engine.table import Table
-from ..engine.team import Team
-from ..inputs import check_labels, check_rows, check_targets, check_weights
-from ..settings import ParameterError
-from ..target_scale import TargetMoments
+from widemargin.core.arrays import Array, Csr, Matrix
+from widemargin.core.inputs import check_labels, check_rows, check_targets, check_weights
+from widemargin.core.settings import ParameterError
+from widemargin.engine.rows.scans import hash_rows
+from widemargin.engine.rows.table import Table
+from widemargin.engine.runtime.team import Team
+from widemargin.training.target_scale import TargetMoments
 
 
 @dataclass(frozen=True, eq=False)

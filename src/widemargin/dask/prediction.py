@@ -8,10 +8,11 @@ import dask
 import dask.array
 import numpy as np
 
-from ..engine.csr import Array
-from ..model import Model
-from ..model_check import check_model
-from ..settings import check_choice
+from widemargin.core.arrays import Array
+from widemargin.core.settings import check_choice
+from widemargin.model.model import Model
+from widemargin.model.model_check import check_model
+
 from .partitions import naming_partition, require_rows
 
 

@@ -12,17 +12,18 @@ from typing import Any
 
 import numpy as np
 
-from ..engine.active_set import ActiveSet
-from ..engine.csr import Array, Csr, Matrix, stack
-from ..engine.descent import LIKELY_ERROR, fits_float32
-from ..engine.jobs import Stop
-from ..engine.linear import LinearGram
-from ..engine.problem import constant_loss, fill
-from ..engine.team import Team
-from ..formulations import Formulation
-from ..geometry import Geometry
-from ..settings import Settings
-from ..space import Space
+from widemargin.core.arrays import Array, Csr, Matrix, stack
+from widemargin.core.settings import Settings
+from widemargin.engine.linear.gram import LinearGram
+from widemargin.engine.rows.kernel_view import Geometry
+from widemargin.engine.runtime.jobs import Stop
+from widemargin.engine.runtime.team import Team
+from widemargin.engine.solver.active_set import ActiveSet
+from widemargin.engine.solver.descent import LIKELY_ERROR, fits_float32
+from widemargin.engine.solver.problem import constant_loss, fill
+from widemargin.training.fit_coordinates import Space
+from widemargin.training.formulations import Formulation
+
 from .ledger import Batch
 from .partitions import Piece
 

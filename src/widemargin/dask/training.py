@@ -12,15 +12,16 @@ from typing import Any
 import distributed
 import numpy as np
 
-from .. import training
-from ..assembly import assemble
-from ..engine.team import Team
-from ..inputs import column_names
-from ..model import Model
-from ..progress import Meter, pair_costs
-from ..report import ConvergenceWarning, Progress
-from ..resources import resolve_threads
-from ..settings import ParameterError, Settings
+from widemargin.core.inputs import column_names
+from widemargin.core.report import ConvergenceWarning, Progress
+from widemargin.core.resources import resolve_threads
+from widemargin.core.settings import ParameterError, Settings
+from widemargin.engine.runtime.team import Team
+from widemargin.model.model import Model
+from widemargin.training import train as training
+from widemargin.training.assembly import assemble
+from widemargin.training.progress import Meter, pair_costs
+
 from .crew import Crew
 from .fitting import ClusterFitter
 from .partitions import require_rows, split

@@ -8,16 +8,16 @@ from dataclasses import replace
 
 import numpy as np
 
-from .active_set import ActiveSet
-from .grams import Gram
-from .linear import LinearGram
-from .linear_gap import RELATIVE_GAP
-from .linear_path import ProximalPath
-from .problem import Outcome, Problem, Solution
-from .rounds import Budget
-from .seeding import seed
-from .solver import Solver
-from .team import Team
+from widemargin.engine.gram.grams import Gram
+from widemargin.engine.linear.duality_gap import RELATIVE_GAP
+from widemargin.engine.linear.gram import LinearGram
+from widemargin.engine.linear.proximal_path import ProximalPath
+from widemargin.engine.runtime.team import Team
+from widemargin.engine.solver.active_set import ActiveSet
+from widemargin.engine.solver.problem import Outcome, Problem, Solution
+from widemargin.engine.solver.rounds import Budget
+from widemargin.engine.solver.seeding import seed
+from widemargin.engine.solver.solver import Solver
 
 Watcher = Callable[[Solver], None]
 

@@ -1,6 +1,6 @@
 """scikit-learn estimators over `train` and `Model`."""
 
-from ..extras import require
+from widemargin.core.extras import require
 
 require("sklearn", "sklearn")
 

@@ -15,13 +15,20 @@ from sklearn.utils import Tags, column_or_1d
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from .. import report
-from ..engine.csr import Array, Csr
-from ..inputs import check_rows, public_sparse_type, to_public
-from ..model import Model
-from ..settings import ParameterError, check_choice, check_flag, check_megabytes, check_number
-from ..training import train
-from ..voting import pair_table
+from widemargin.core import report
+from widemargin.core.arrays import Array, Csr
+from widemargin.core.class_pairs import pair_table
+from widemargin.core.inputs import check_rows, public_sparse_type, to_public
+from widemargin.core.settings import (
+    ParameterError,
+    check_choice,
+    check_flag,
+    check_megabytes,
+    check_number,
+)
+from widemargin.model.model import Model
+from widemargin.training.train import train
+
 from .objects import SupportObjects, are_vectors, train_on_objects
 
 _MOST_DENSE_WEIGHTS = 2**22

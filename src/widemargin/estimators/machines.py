@@ -30,7 +30,8 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import OutlierMixin
 
-from ..engine.csr import Array
+from widemargin.core.arrays import Array
+
 from .base import Classifier, KernelMachine, Regressor
 
 

@@ -12,11 +12,11 @@ from typing import Any, TypeAlias
 import numpy as np
 from scipy.sparse import issparse
 
-from ..engine.csr import Array
-from ..geometry import call_kernel
-from ..kernels import Kernel
-from ..model import Model
-from ..training import train
+from widemargin.core.arrays import Array
+from widemargin.core.kernels import Kernel
+from widemargin.engine.rows.kernel_view import call_kernel
+from widemargin.model.model import Model
+from widemargin.training.train import train
 
 Function: TypeAlias = Callable[[Any, Any], Any]
 

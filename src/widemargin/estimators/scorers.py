@@ -8,9 +8,10 @@ import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.metrics import get_scorer
 
-from ..engine.csr import Array
-from ..model import Model
-from ..tuning.scoring import Scorer, Scoring, call_scorer
+from widemargin.core.arrays import Array
+from widemargin.model.model import Model
+from widemargin.tuning.scoring import Scorer, Scoring, call_scorer
+
 from .base import KernelMachine
 from .machines import SVC, SVR, OneClassSVM
 

@@ -23,9 +23,10 @@ from sklearn.metrics import get_scorer
 from sklearn.model_selection import check_cv
 from sklearn.utils.validation import check_is_fitted
 
-from ..settings import ParameterError
-from ..tuning import Search, Study
-from ..tuning.scoring import Scoring, call_scorer
+from widemargin.core.settings import ParameterError
+from widemargin.tuning import Search, Study
+from widemargin.tuning.scoring import Scoring, call_scorer
+
 from .base import Classifier, ConvergenceWarning, KernelMachine, Regressor
 from .machines import SVC, SVR
 from .scorers import model_scorer

@@ -1,1 +1,1 @@
-"""The files that widemargin reads and writes: data, models and exports."""
+"""The files that widemargin reads: tables, LIBSVM's files, and a model in any format."""

@@ -5,13 +5,13 @@ from __future__ import annotations
 import os
 from typing import TYPE_CHECKING
 
-from ..limits import MAX_FEATURES
-from ..model import Model
-from .atomic import FilePath
-from .libsvm_layout import widened
+from widemargin.core.atomic import FilePath
+from widemargin.core.limits import MAX_FEATURES
+from widemargin.formats.libsvm.layout import widened
+from widemargin.model.model import Model
 
 if TYPE_CHECKING:
-    from .libsvm_model import SingleClass
+    from widemargin.formats.libsvm.model import SingleClass
 
 
 def load(path: FilePath, *, n_features: int | None = None) -> Model:
@@ -38,12 +38,12 @@ def read_any_model(path: str) -> Model | SingleClass:
             raise ValueError(f"{path}: a model cannot be read from a pipe. Save it to a file.")
         start = file.read(64)
     if start.startswith(b"PK"):
-        from .model_file import read_model
+        from widemargin.model.model_file import read_model
 
         return read_model(path)
-    from .libsvm_header import HEADER_KEYS
-    from .libsvm_model import read_libsvm_file
-    from .libsvm_text import DECOMPRESSORS
+    from widemargin.formats.libsvm.header import HEADER_KEYS
+    from widemargin.formats.libsvm.model import read_libsvm_file
+    from widemargin.formats.libsvm.text import DECOMPRESSORS
 
     # LIBSVM reads the lines of its header in any order.
     first_words = tuple(f"{key} ".encode() for key in HEADER_KEYS)

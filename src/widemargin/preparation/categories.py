@@ -4,7 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..engine.csr import Array
+from widemargin.core.arrays import Array
+
 from .cells import GAPS, category_of
 from .spelling import key_of, learn_matching
 from .table import Column

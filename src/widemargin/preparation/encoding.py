@@ -9,7 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from ..engine.csr import Array, Csr, Matrix
+from widemargin.core.arrays import Array, Csr, Matrix
+
 from .cells import quote
 from .rules import Rule, learn_rule
 from .table import Column, Table, as_table

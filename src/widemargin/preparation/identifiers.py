@@ -7,7 +7,8 @@ import re
 
 import numpy as np
 
-from ..engine.csr import Array
+from widemargin.core.arrays import Array
+
 from .categories import MISSING, Categories, values_of
 from .table import Column
 

@@ -6,7 +6,8 @@ from functools import partial
 
 import numpy as np
 
-from ..engine.csr import Array
+from widemargin.core.arrays import Array
+
 from .cells import (
     EPOCH,
     GAPS,

@@ -9,8 +9,9 @@ from functools import cached_property
 
 import numpy as np
 
-from ..engine.csr import Array
-from ..limits import MAX_CATEGORIES
+from widemargin.core.arrays import Array
+from widemargin.core.limits import MAX_CATEGORIES
+
 from .categories import MISSING, categories_of, values_of
 from .cells import EPOCH, lookalikes, quote
 from .identifiers import is_numeric_identifier, is_text_identifier, numbers_the_rows

@@ -14,7 +14,8 @@ from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 
-from ..engine.csr import Array
+from widemargin.core.arrays import Array
+
 from .cells import category_of, quote
 
 ANY_CASE, CASED_CODES, EXACT = MATCHINGS = ("any case", "cased codes", "exact")

@@ -10,7 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from ..engine.csr import Array
+from widemargin.core.arrays import Array
+
 from .cells import GAPS, fold, quote, tidy
 
 _TYPED = "biufmM"  # The kinds of dtype that hold numbers, booleans and dates.

@@ -9,7 +9,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..engine.csr import Array
+from widemargin.core.arrays import Array
+
 from .cells import (
     GAPS,
     LARGEST_EXACT_INTEGER,

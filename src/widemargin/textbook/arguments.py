@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from ..engine.csr import Array, Csr
-from ..inputs import check_rows
-from ..kernels import Kernel
+from widemargin.core.arrays import Array, Csr
+from widemargin.core.inputs import check_rows
+from widemargin.core.kernels import Kernel
 
 
 def dense_rows(rows: Any, name: str, n_features: int | None = None) -> Array:

@@ -5,7 +5,7 @@ import operator
 
 import numpy as np
 
-from ..engine.csr import Array
+from widemargin.core.arrays import Array
 
 SIGMA = 0.1
 """A kernel width that suits the squares."""

@@ -6,10 +6,11 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from .. import reference
-from ..engine.csr import Array
-from ..kernel_values import kernel_matrix
-from ..training import train
+from widemargin import reference
+from widemargin.core.arrays import Array
+from widemargin.engine.predict.kernel_values import kernel_matrix
+from widemargin.training.train import train
+
 from .arguments import gaussian
 from .board import SIGMA
 from .regularized_bias import kernelGauss, svmPredict, svmTrain

@@ -5,9 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from ..engine.csr import Array
-from ..kernel_values import kernel_matrix, kernel_sums
-from ..training import train
+from widemargin.core.arrays import Array
+from widemargin.engine.predict.kernel_values import kernel_matrix, kernel_sums
+from widemargin.training.train import train
+
 from .arguments import dense_rows, flat_numbers, gaussian, signed_labels
 
 _KEYS_TO_CLASSIFY = ("support_vector", "alpha_hat", "sigma", "shift", "scale", "bias")

@@ -1,3 +1,3 @@
-from ..engine.csr import Array
+from widemargin.core.arrays import Array
 
 def gather_support(rows: Array, labels: Array, supports: Array) -> tuple[Array, Array, float]: ...

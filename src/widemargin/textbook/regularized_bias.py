@@ -8,14 +8,15 @@ from typing import Any
 
 import numpy as np
 
-from ..engine.csr import Array
-from ..engine.direct import direct_sum
-from ..kernel_values import kernel_matrix, kernel_sums
-from ..kernels import Kernel
-from ..report import ConvergenceWarning
-from ..resources import available_memory
-from ..training import train
+from widemargin.core.arrays import Array
+from widemargin.core.kernels import Kernel
+from widemargin.core.report import ConvergenceWarning
+from widemargin.core.resources import available_memory
+from widemargin.engine.predict.kernel_values import kernel_matrix, kernel_sums
+from widemargin.training.train import train
+
 from .arguments import dense_rows, flat_numbers, gaussian, positive_number, signed_labels
+from .direct import direct_sum
 from .gather import gather_support
 
 PairFunction = Callable[..., float]

@@ -13,20 +13,21 @@ from typing import Any
 
 import numpy as np
 
-from ..assembly import assemble
-from ..engine import ballots
-from ..engine.csr import Array
-from ..engine.team import Team
-from ..fitting import Desk, Fitter, Shared
-from ..formulations import Machine
-from ..inputs import to_public
-from ..model import Model
-from ..probability import Calibrator
-from ..settings import Settings
-from ..splits import Split
-from ..training import encode
-from ..training_set import TrainingSet
-from ..warm_start import growth, restart
+from widemargin.core.arrays import Array
+from widemargin.core.inputs import to_public
+from widemargin.core.settings import Settings
+from widemargin.core.splits import Split
+from widemargin.engine.predict import votes as ballots
+from widemargin.engine.runtime.team import Team
+from widemargin.model.model import Model
+from widemargin.training.assembly import assemble
+from widemargin.training.calibration.calibrator import Calibrator
+from widemargin.training.fitting import Desk, Fitter, Shared
+from widemargin.training.formulations import Machine
+from widemargin.training.train import encode
+from widemargin.training.training_set import TrainingSet
+from widemargin.training.warm_start import growth, restart
+
 from .scoring import Scorer, accuracy, call_scorer, r_squared
 from .sharing import FoldGram
 

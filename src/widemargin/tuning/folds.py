@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from ..engine.csr import Array
-from ..settings import ParameterError
-from ..splits import Split, fold_splits
-from ..training_set import TrainingSet
+from widemargin.core.arrays import Array
+from widemargin.core.settings import ParameterError
+from widemargin.core.splits import Split, fold_splits
+from widemargin.training.training_set import TrainingSet
 
 
 def resolve_folds(folds: Any, X: Any, y: Any, data: TrainingSet, seed: int) -> list[Split]:

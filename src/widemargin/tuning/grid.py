@@ -10,11 +10,11 @@ from typing import Any
 
 import numpy as np
 
-from ..engine.csr import Array, Csr, Matrix
-from ..kernels import KERNEL_PARAMETERS
-from ..limits import MAX_SEARCH_CELLS
-from ..settings import ParameterError, Settings
-from ..training_set import TrainingSet
+from widemargin.core.arrays import Array, Csr, Matrix
+from widemargin.core.kernels import KERNEL_PARAMETERS
+from widemargin.core.limits import MAX_SEARCH_CELLS
+from widemargin.core.settings import ParameterError, Settings
+from widemargin.training.training_set import TrainingSet
 
 # In the order of scikit-learn's grids, whose last axis varies fastest.
 AXES = ("C", "coef0", "degree", "epsilon", "gamma", "nu")

@@ -4,8 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from ..engine.csr import Array
-from ..extras import require
+from widemargin.core.arrays import Array
+from widemargin.core.extras import require
+
 from .grid import Axes, spell, spell_value
 
 _MOST_LABELS = 12  # along one side

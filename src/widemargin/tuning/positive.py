@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from ..settings import ParameterError
-from ..training_set import TrainingSet
+from widemargin.core.settings import ParameterError
+from widemargin.training.training_set import TrainingSet
+
 from .scoring import Scoring
 
 # Pairs of labels that say which is positive, the second. A file may hold them as text.

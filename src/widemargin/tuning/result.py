@@ -8,8 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from ..engine.csr import Array
-from ..model import Model
+from widemargin.core.arrays import Array
+from widemargin.model.model import Model
+
 from .chains import Trial
 from .grid import Axes, Grid
 from .heat_map import draw_heat_map

@@ -12,14 +12,15 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
-from ..engine.csr import Csr
-from ..engine.grams import Gram, StoredGram
-from ..engine.team import Team
-from ..extras import require
-from ..fitting import Fitter, Shared
-from ..resources import MEGABYTE, resolve_memory
-from ..settings import Settings
-from ..training_set import TrainingSet
+from widemargin.core.arrays import Csr
+from widemargin.core.extras import require
+from widemargin.core.resources import MEGABYTE, resolve_memory
+from widemargin.core.settings import Settings
+from widemargin.engine.gram.grams import Gram, StoredGram
+from widemargin.engine.runtime.team import Team
+from widemargin.training.fitting import Fitter, Shared
+from widemargin.training.training_set import TrainingSet
+
 from .chains import Chain, Material, Trial, run_chain
 from .sharing import is_dear, stored
 

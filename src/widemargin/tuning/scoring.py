@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..engine.csr import Array
-from ..settings import ParameterError
+from widemargin.core.arrays import Array
+from widemargin.core.settings import ParameterError
 
 Scorer = Callable[..., float]
 """`scorer(model, X, y)`, with `sample_weight` too if there are weights and it takes them."""

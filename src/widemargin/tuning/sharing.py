@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import numpy as np
 
-from ..engine.csr import Array
-from ..engine.grams import FeatureGram, Gram, SharedGram, StoredGram
-from ..engine.linear import LinearGram
-from ..engine.team import Team
+from widemargin.core.arrays import Array
+from widemargin.engine.gram.grams import FeatureGram, Gram, SharedGram, StoredGram
+from widemargin.engine.linear.gram import LinearGram
+from widemargin.engine.runtime.team import Team
 
 # Below this many cycles a value, computing it again in float32 is as quick as reading it.
 _WORTH_STORING = 4

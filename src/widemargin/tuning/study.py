@@ -11,16 +11,17 @@ from typing import Any
 
 import numpy as np
 
-from ..engine.team import Team
-from ..inputs import check_rows, check_targets, check_weights, column_names
-from ..model import Model
-from ..progress import Meter
-from ..report import ConvergenceWarning
-from ..resources import resolve_threads
-from ..settings import ParameterError, Settings, check_progress
-from ..splits import resolve_seed
-from ..training import encode, train
-from ..training_set import TrainingSet
+from widemargin.core.inputs import check_rows, check_targets, check_weights, column_names
+from widemargin.core.report import ConvergenceWarning
+from widemargin.core.resources import resolve_threads
+from widemargin.core.settings import ParameterError, Settings, check_progress
+from widemargin.core.splits import resolve_seed
+from widemargin.engine.runtime.team import Team
+from widemargin.model.model import Model
+from widemargin.training.progress import Meter
+from widemargin.training.train import encode, train
+from widemargin.training.training_set import TrainingSet
+
 from .chains import Chain, Material, Trial
 from .folds import resolve_folds
 from .grid import AXES, Grid, completed, read_axes, spell
@@ -79,7 +80,7 @@ class Study:
         X, y, sample_weight = (self._options[name] for name in ("X", "y", "sample_weight"))
         table, model_fields = None, {"feature_names": column_names(X)}
         if self._options["prepare"]:
-            from ..preparation import as_table, drop_unlabelled
+            from widemargin.preparation import as_table, drop_unlabelled
 
             table, y, sample_weight, _ = drop_unlabelled(X := as_table(X), y, sample_weight)
             if len(table) < len(X) and not isinstance(folds, int | np.integer):

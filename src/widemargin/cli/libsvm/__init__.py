@@ -1,0 +1,1 @@
+"""Stand-ins for LIBSVM's svm-train and svm-predict."""

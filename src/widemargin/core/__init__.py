@@ -1,0 +1,1 @@
+"""What every layer uses: arrays, settings, checks of input, limits and resources."""

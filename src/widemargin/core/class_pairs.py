@@ -1,0 +1,21 @@
+"""The labels that a model chooses among, and the order of their pairs, one against one."""
+
+import numpy as np
+
+from .arrays import Array
+
+
+def predicted_labels(classes: Array | None) -> Array:
+    """A classifier's `classes`, or without any, the labels of an outlier and an inlier."""
+    return np.array([-1, 1]) if classes is None else classes
+
+
+def class_pairs(n_classes: int) -> list[tuple[int, int]]:
+    return [(i, j) for i in range(n_classes) for j in range(i + 1, n_classes)]
+
+
+def pair_table(n_classes: int) -> Array:
+    """table[c, r] is the pair in which class c's support vectors use row r of `dual_coef`."""
+    own, row = np.arange(n_classes)[:, None], np.arange(n_classes - 1)
+    first, second = np.minimum(own, row), np.maximum(own, row + 1)
+    return first * (2 * n_classes - first - 1) // 2 + second - first - 1

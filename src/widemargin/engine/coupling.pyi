@@ -1,3 +1,0 @@
-from .csr import Array
-
-def class_probabilities(values: Array, slope: Array, offset: Array, floor: float) -> Array: ...

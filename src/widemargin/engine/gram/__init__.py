@@ -1,0 +1,1 @@
+"""Kernel values, computed, cached or stored, and bounds on their rounding."""

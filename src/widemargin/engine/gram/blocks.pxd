@@ -1,0 +1,28 @@
+from libc.stdint cimport int32_t
+
+from widemargin.engine.rows.rows cimport Rows
+
+
+cdef class Block:
+    cdef readonly Py_ssize_t size, stride, n_filled
+    cdef readonly bint precise
+    cdef double[::1] diagonal
+    cdef void** lines
+    cdef char* memory
+    cdef object owner
+    cdef Py_ssize_t[::1] index
+
+    cdef void cover(self, const Py_ssize_t* index, Py_ssize_t size) noexcept nogil
+    cdef char* next_line(self) noexcept nogil
+    cdef const void* fill(self, Py_ssize_t row) noexcept nogil
+
+
+cdef class LazyBlock(Block):
+    cdef Rows rows
+    cdef void* panels
+    cdef int32_t* slots
+    cdef double[:, ::1] buffers
+
+
+cdef class StoredBlock(Block):
+    cdef const double[:, :] matrix

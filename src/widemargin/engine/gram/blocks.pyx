@@ -1,0 +1,178 @@
+"""The kernel values among a working set's variables, a line for each."""
+
+from cython cimport floating
+from libc.math cimport pow, tanh
+from libc.stdint cimport int64_t
+from libc.string cimport memcpy, memset
+
+import numpy as np
+
+from widemargin.engine.rows.rows cimport RBF, SIGMOID
+from widemargin.engine.runtime.jobs cimport allocate, release
+from widemargin.engine.runtime.simd cimport leaves, round_up, wm_leaves
+from .packs cimport item_size
+
+
+cdef inline Py_ssize_t stride_of(Py_ssize_t size, bint precise) noexcept nogil:
+    # One spare column, for a regularised bias, and zeros to the end of a panel.
+    return round_up(size + 1, leaves(precise).width)
+
+
+def block_bytes(Py_ssize_t size, bint precise):
+    return (size + 1) * stride_of(size, precise) * item_size(precise) + 64
+
+
+cdef class Block:
+    """The block of the rows `index`, in `memory`, an array of `block_bytes`. Write `values()`,
+    then call `seal()`. The spare line and column are zero but for a 1 where they cross.
+    """
+
+    def __init__(self, const Py_ssize_t[::1] index, bint precise, memory):
+        cdef unsigned char[::1] view = memory
+        cdef Py_ssize_t size = index.shape[0]
+        self.precise, self.owner = precise, memory
+        self.memory = <char*>&view[(64 - <size_t>&view[0] % 64) % 64]
+        self.diagonal, self.index = np.empty(size + 1), np.empty(size, np.intp)
+        self.lines = <void**>allocate((size + 1) * sizeof(void*))
+        self.cover(&index[0], size)
+
+    def __dealloc__(self):
+        release(self.lines)
+
+    def values(self):
+        cdef unsigned char[::1] view = self.owner
+        start = self.memory - <char*>&view[0] + self.stride * item_size(self.precise)
+        dtype = np.float64 if self.precise else np.float32
+        return np.ndarray((self.size, self.stride), dtype, self.owner, start)
+
+    def seal(self):
+        cdef Py_ssize_t row
+        cdef const void* line
+        for row in range(self.size):
+            line = self.fill(row)
+            self.diagonal[row] = (<double*>line)[row] if self.precise else (<float*>line)[row]
+
+    cdef void cover(self, const Py_ssize_t* index, Py_ssize_t size) noexcept nogil:
+        """Start afresh on other rows, no more than at first."""
+        self.size, self.stride, self.n_filled = size, stride_of(size, self.precise), 0
+        memcpy(&self.index[0], index, size * sizeof(Py_ssize_t))
+        memset(self.lines, 0, size * sizeof(void*))
+        self.lines[size] = memset(self.memory, 0, self.stride * item_size(self.precise))
+        self.diagonal[size] = 1
+        if self.precise:
+            (<double*>self.memory)[size] = 1
+        else:
+            (<float*>self.memory)[size] = 1
+
+    cdef char* next_line(self) noexcept nogil:
+        return self.memory + (self.n_filled + 1) * self.stride * item_size(self.precise)
+
+    cdef const void* fill(self, Py_ssize_t row) noexcept nogil:
+        """Give `row` the next line of the memory, and clear that line's padding."""
+        cdef size_t item = item_size(self.precise)
+        cdef char* line = self.next_line()
+        memset(line + self.size * item, 0, (self.stride - self.size) * item)
+        self.lines[row] = line
+        self.n_filled += 1
+        return line
+
+
+cdef class LazyBlock(Block):
+    """Computes each line when it is first wanted, from short rows of which none is remote."""
+
+    def __init__(self, Rows rows not None, index, bint precise, memory):
+        cdef Py_ssize_t feature
+        self.rows, self.buffers = rows, np.empty((2, rows.n_features + 1))
+        self.slots = <int32_t*>allocate(rows.n_features * sizeof(int32_t))
+        for feature in range(rows.n_features):
+            self.slots[feature] = feature
+        self.panels = allocate(
+            (rows.n_features + 1) * stride_of(len(index), precise) * item_size(precise))
+        Block.__init__(self, index, precise, memory)
+
+    def __dealloc__(self):
+        release(self.panels)
+        release(self.slots)
+
+    cdef void cover(self, const Py_ssize_t* index, Py_ssize_t size) noexcept nogil:
+        Block.cover(self, index, size)
+        if self.precise:
+            transpose(self, <double*>self.panels)
+        else:
+            transpose(self, <float*>self.panels)
+
+    cdef const void* fill(self, Py_ssize_t row) noexcept nogil:
+        if self.precise:
+            multiply(self, self.index[row], <double*>self.next_line())
+        else:
+            multiply(self, self.index[row], <float*>self.next_line())
+        self.rows.finish(self.next_line(), self.stride, self.precise)
+        return Block.fill(self, row)
+
+
+cdef void transpose(LazyBlock block, floating* panels) noexcept nogil:
+    """Lay the rows out in panels, each under a line of their offsets, and find the diagonal."""
+    cdef Py_ssize_t i, e, count, row, width = leaves(block.precise).width
+    cdef Py_ssize_t n_lines = block.rows.n_features + 1
+    cdef const double* values
+    cdef const int32_t* features
+    cdef floating* column
+    cdef double argument
+    memset(panels, 0, n_lines * block.stride * sizeof(floating))
+    for i in range(block.size):
+        row = block.index[i]
+        column = panels + i // width * n_lines * width + i % width
+        column[0] = <floating>block.rows.offset[row]
+        count = block.rows.read(row, &block.buffers[0, 0], &values, &features)
+        for e in range(count):
+            column[(1 + (e if features == NULL else features[e])) * width] = <floating>values[e]
+        block.diagonal[i] = 1
+        if block.rows.form != RBF:
+            argument = leaves(True).dot(values, values, count) + 2 * block.rows.offset[row]
+            block.diagonal[i] = (
+                tanh(argument) if block.rows.form == SIGMOID else pow(argument, block.rows.degree))
+
+
+cdef void multiply(LazyBlock block, Py_ssize_t row, floating* line) noexcept nogil:
+    cdef const wm_leaves* leaf = leaves(block.precise)
+    cdef const double* values
+    cdef const int32_t* features
+    cdef Py_ssize_t e, width = leaf.width
+    cdef Py_ssize_t count = block.rows.read(row, &block.buffers[0, 0], &values, &features)
+    cdef int64_t[2] bounds = [0, count]
+    cdef floating offset = <floating>block.rows.offset[row]
+    cdef floating* rounded = <floating*>&block.buffers[1, 0]
+    cdef floating* panel = <floating*>block.panels
+    for e in range(count):
+        rounded[e] = <floating>values[e]
+    for _ in range(block.stride // width):
+        if features == NULL:
+            leaf.dense_product(
+                rounded, count, 1, count, panel + width, width, &offset, panel, line, width)
+        else:
+            leaf.sparse_product(
+                rounded, features, bounds, 1, block.slots, panel + width, &offset, panel, line)
+        panel += (block.rows.n_features + 1) * width
+        line += width
+
+
+cdef class StoredBlock(Block):
+    """Gathers each line from a float64 matrix when it is first wanted."""
+
+    def __init__(self, matrix, index, memory):
+        self.matrix = matrix
+        Block.__init__(self, index, True, memory)
+
+    cdef void cover(self, const Py_ssize_t* index, Py_ssize_t size) noexcept nogil:
+        cdef Py_ssize_t i
+        Block.cover(self, index, size)
+        for i in range(size):
+            self.diagonal[i] = self.matrix[index[i], index[i]]
+
+    cdef const void* fill(self, Py_ssize_t row) noexcept nogil:
+        cdef double* line = <double*>self.next_line()
+        cdef const double* stored = &self.matrix[self.index[row], 0]
+        cdef Py_ssize_t j
+        for j in range(self.size):
+            line[j] = stored[self.index[j]]
+        return Block.fill(self, row)

@@ -1,0 +1,226 @@
+"""Where the solver's kernel values come from."""
+
+from __future__ import annotations
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from functools import cached_property
+
+import numpy as np
+
+from widemargin.core.arrays import Array
+from widemargin.engine.rows.rows import Form, Rows
+from widemargin.engine.runtime.team import Team
+
+from .blocks import Block, LazyBlock, StoredBlock
+from .packs import REMOTE_SIZE, Pack, Terms, value_cost
+from .rounding import ROUNDOFF, Rounding
+from .stored import Adding, Gathering
+from .tiles import Storing, Summing
+
+DEAR_VALUE = 6
+"""Above this many cycles a value, reading a stored one is well worth the memory."""
+_PACK_ENTRIES = 2**19
+_CALLED_VALUES = 2**21
+_SUM_AND_MAGNITUDE = np.array([[0, 1]], np.intp)
+
+
+class Gram(ABC):
+    """The kernel matrix of some rows, which need never exist whole."""
+
+    allows_float32 = False
+    cheap_lines = False
+    value_cost = 2.0
+    """Roughly the cycles that one value takes."""
+
+    @abstractmethod
+    def block(self, rows: Array, out: Array, team: Team) -> int:
+        """Write K[rows][:, rows] into the corner of `out`. Returns the values computed."""
+
+    @abstractmethod
+    def sums(
+        self, rows: Array, coef: Array, targets: Array, precise: bool, team: Team
+    ) -> tuple[Array, int]:
+        """coef @ K[rows][:, targets] above a bound on its error, and the values computed."""
+
+    @property
+    def uncached(self) -> Gram:
+        """The same values, for work that should leave no rows in a cache."""
+        return self
+
+    def lazy_block(self, rows: Array, precise: bool, memory: Array) -> Block:
+        """A block that computes only the lines that are used. It needs `cheap_lines`."""
+        raise NotImplementedError
+
+
+def slabs(rows: Rows, count: int) -> list[slice]:
+    """Runs of rows whose packs are small enough to stay in cache."""
+    fitting = int(_PACK_ENTRIES / (rows.mean_length + 1))
+    # Every pack has the other rows transposed again, so long rows get more than their share.
+    most = max(48, min(8 * fitting, 768), min(fitting, 8192))
+    if count <= most:
+        return [slice(0, most)] if count else []
+    size = math.ceil(count / math.ceil(count / most) / 6) * 6
+    return [slice(start, start + size) for start in range(0, count, size)]
+
+
+def store(
+    rows: Rows,
+    index: Array,
+    others: Rows,
+    columns: Array,
+    out: Array,
+    team: Team,
+    places: Array | None = None,
+) -> None:
+    """out[i, j], or out[places[i], j], = k(row index[i], other row columns[j])."""
+    places = np.arange(len(index)) if places is None else places
+    for part in slabs(rows, len(index)):
+        pack = Pack(rows, index[part], out.dtype == np.float64)
+        team.run(Storing(pack, places[part], others, columns, out))
+
+
+def aligned_matrix(n_rows: int, n_columns: int, dtype: type) -> Array:
+    """Uninitialised, with each row starting on a cache line and padded to whole panels."""
+    item = np.dtype(dtype).itemsize
+    stride = (
+        -(-n_columns * item // 512) | 1
+    ) * 512  # an odd multiple spreads a column over the cache
+    memory = np.empty(n_rows * stride + 64, np.uint8)
+    return np.ndarray((n_rows, n_columns), dtype, memory, -memory.ctypes.data % 64, (stride, item))
+
+
+class FeatureGram(Gram):
+    """A built-in kernel, computed afresh each time."""
+
+    def __init__(self, rows: Rows) -> None:
+        self.rows = rows
+        self.value_cost = value_cost(rows, False)
+        remote = rows.form == Form.RBF and rows.sizes.max(initial=0) > REMOTE_SIZE[False]
+        self.cheap_lines = rows.mean_length <= 64 and rows.n_features <= 512 and not remote
+        self._roundings: dict[bool, Rounding] = {}
+
+    @cached_property
+    def allows_float32(self) -> bool:  # type: ignore[override]
+        rounding = self.rounding(False)
+        if self.rows.form == Form.POLY:
+            return rounding.typical > 1e-9 and rounding.largest < 1e15
+        if rounding.remote_share > 1 / 32:  # Float64 has far fewer values to redo one by one.
+            return False
+        return 1e-3 < rounding.typical < REMOTE_SIZE[False] / 8 and rounding.largest < 1e30
+
+    @cached_property
+    def _term_counts(self) -> Array:
+        return self.rows.lengths
+
+    def rounding(self, precise: bool) -> Rounding:
+        if precise not in self._roundings:
+            self._roundings[precise] = Rounding(self.rows, precise)
+        return self._roundings[precise]
+
+    def lazy_block(self, rows: Array, precise: bool, memory: Array) -> Block:
+        return LazyBlock(self.rows, rows, precise, memory)
+
+    def block(self, rows: Array, out: Array, team: Team) -> int:
+        precise = out.dtype == np.float64
+        if value_cost(self.rows, precise) < 3:  # cheaper than transposing
+            store(self.rows, rows, self.rows, rows, out, team)
+            return len(rows) ** 2
+        places = np.arange(len(rows))
+        for part in slabs(self.rows, len(rows)):
+            pack = Pack(self.rows, rows[part], precise)
+            team.run(Storing(pack, places[part], self.rows, rows[: part.stop], out, part.start))
+        return len(rows) ** 2 // 2
+
+    def sums(
+        self, rows: Array, coef: Array, targets: Array, precise: bool, team: Team
+    ) -> tuple[Array, int]:
+        rounding = self.rounding(precise)
+        out, weighted = np.zeros((2, len(targets))), rounding.weigh(rows, coef)
+        self.add_sums(rows, weighted, targets, precise, out, team)
+        return rounding.bound(out, weighted, targets), len(rows) * len(targets)
+
+    def add_sums(
+        self, rows: Array, weighted: Array, targets: Array, precise: bool, out: Array, team: Team
+    ) -> None:
+        if self.rows.sparse and len(targets) > 1000:
+            # Among rows of one length, the CPU foresees where each ends.
+            order = self._term_counts[rows].argsort(kind="stable")
+            rows, weighted = rows[order], weighted[:, order]
+        n_sums = 2 if self.rounding(precise).relative else 1
+        for part in slabs(self.rows, len(rows)):
+            pack = Pack(self.rows, rows[part], precise)
+            whole = np.array([0, pack.n_rows], np.intp)
+            terms = Terms(weighted[:n_sums, part], whole, _SUM_AND_MAGNITUDE, precise)
+            team.run(Summing(pack, terms, self.rows, targets, out))
+
+
+class StoredGram(Gram):
+    """Float64 values in `matrix`, where row i of the problem is its row and column `order[i]`."""
+
+    def __init__(self, matrix: Array, order: Array) -> None:
+        self.matrix, self.order = matrix, order
+
+    def block(self, rows: Array, out: Array, team: Team) -> int:
+        stored = self.order[rows]
+        team.run(Gathering(self.matrix, stored, stored, out, np.arange(len(rows))))
+        return 0
+
+    def sums(
+        self, rows: Array, coef: Array, targets: Array, precise: bool, team: Team
+    ) -> tuple[Array, int]:
+        return _stored_sums(self.matrix, self.order[rows], coef, self.order[targets], team), 0
+
+
+class SharedGram(StoredGram):
+    """The whole of a built-in kernel's matrix, computed once for many problems."""
+
+    def __init__(self, source: FeatureGram, team: Team) -> None:
+        count = source.rows.n_rows
+        super().__init__(aligned_matrix(count, count, np.float64), np.arange(count))
+        self.source = source
+        self.computed = source.block(self.order, self.matrix, team)
+
+    def lazy_block(self, rows: Array, precise: bool, memory: Array) -> Block:
+        return StoredBlock(self.matrix, rows, memory)
+
+    def sums(
+        self, rows: Array, coef: Array, targets: Array, precise: bool, team: Team
+    ) -> tuple[Array, int]:
+        rounding = self.source.rounding(True)
+        out, weighted = np.zeros((2, len(targets))), rounding.weigh(rows, coef)
+        team.run(Adding(self.matrix, rows, weighted, targets, out))
+        return rounding.bound(out, weighted, targets), 0
+
+
+class CalledGram(Gram):
+    """Values from `function(rows, columns)`, which gives a C-ordered float64 block."""
+
+    value_cost = 50.0
+
+    def __init__(self, function: Callable[[Array, Array], Array]) -> None:
+        self.function = function
+
+    def block(self, rows: Array, out: Array, team: Team) -> int:
+        out[: len(rows), : len(rows)] = self.function(rows, rows)
+        return len(rows) ** 2
+
+    def sums(
+        self, rows: Array, coef: Array, targets: Array, precise: bool, team: Team
+    ) -> tuple[Array, int]:
+        out = np.zeros((2, len(targets)))
+        step = max(1, _CALLED_VALUES // len(targets))
+        for start in range(0, len(rows), step):
+            part = slice(start, start + step)
+            values = self.function(rows[part], targets)
+            everything = np.arange(len(values)), np.arange(len(targets))
+            out += _stored_sums(values, everything[0], coef[part], everything[1], team)
+        return out, len(rows) * len(targets)
+
+
+def _stored_sums(matrix: Array, rows: Array, coef: Array, columns: Array, team: Team) -> Array:
+    out = np.zeros((2, len(columns)))
+    weighted = np.array([coef, np.abs(coef) * (64 * ROUNDOFF[True])])
+    team.run(Adding(matrix, rows, weighted, columns, out))
+    return out

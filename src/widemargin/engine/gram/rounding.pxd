@@ -1,0 +1,14 @@
+from widemargin.engine.rows.rows cimport Rows
+
+
+cdef class Rounding:
+    cdef readonly bint relative
+    cdef readonly double typical, largest, remote_share
+    cdef readonly object noise
+    cdef double[::1] noises, factors
+    cdef Rows rows
+    cdef bint precise, geometric
+
+    cdef bint is_remote(self, double size) noexcept
+    cdef double factor(self, double size) noexcept
+    cdef double size_of(self, double size) noexcept

@@ -1,0 +1,16 @@
+from widemargin.core.arrays import Array
+from widemargin.engine.rows.rows import Rows
+
+ROUNDOFF: tuple[float, float]
+
+class Rounding:
+    relative: bool
+    typical: float
+    largest: float
+    remote_share: float
+    noise: Array
+    def __init__(self, rows: Rows, precise: bool) -> None: ...
+    def factor_of(self, others: Rows) -> Array: ...
+    def floor(self, coef: Array) -> float: ...
+    def weigh(self, rows: Array, coef: Array) -> Array: ...
+    def bound(self, sums: Array, weighted: Array, targets: Array) -> Array: ...

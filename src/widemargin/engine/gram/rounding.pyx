@@ -1,0 +1,122 @@
+"""A bound on the rounding error of a kernel sum.
+
+The argument t of k(a, b) sums m terms whose magnitudes total at most s_a + s_b (`Rows.sizes`).
+With the rounding of its inputs, it is off by at most (m + 3) u (s_a + s_b). So k is off by
+
+    RBF        ln 2 (m + 3) u (s_a + s_b) k
+    sigmoid    (m + 3) u (s_a + s_b)
+    degree p   p (m + 4) u 2^(p - 1) (s_a^p + s_b^p)
+
+and the map and the running sum add a few dozen u of k. For any typical size S,
+s_a + s_b <= (s_a + S) max(1, s_b / S), which separates the two rows:
+
+    error of sum_a c_a k(a, b)  <=  factor_b * sum_a |c_a| noise_a * (k for RBF, else 1)
+
+Values of a remote RBF row a are worked out from raw differences, so however large it is, only
+the exponent's own size counts. If b is remote and a is not, k vanishes unless s_b < 1.7 s_a.
+
+Dense float32 rows are summed a slice at a time, so m is only the roundings that a term meets.
+In float32 this is a strict bound, to first order in u. In float64 it only has to say when `tol`
+is out of reach, so it is divided by 16: independent errors grow as the root of their count.
+There a polynomial's two sizes are also combined by their geometric mean, as a.b <= |a| |b|
+suggests, since one huge row would otherwise put `tol` out of reach.
+"""
+
+from libc.math cimport fabs, pow, sqrt
+
+import numpy as np
+
+from widemargin.engine.rows.rows cimport RBF, SIGMOID
+from widemargin.engine.runtime.simd cimport WM_SLICE
+from .packs cimport TILE_ROWS, remote_size
+
+ROUNDOFF = (2.0**-24, 2.0**-57)
+cdef double MAP_AND_SUM = TILE_ROWS + 12
+# Float32 RBF values are never computed below half of this.
+cdef double LEAST_VALUE = 2.0**-63
+# A remote row's size and factor. The size is above any exponent whose value matters.
+cdef double REMOTE_EXPONENT = 128, REMOTE_FACTOR = 3
+
+
+cdef class Rounding:
+    """The error bound for sums over `rows`, in one precision.
+
+    It is `relative` if its terms are weighted by the kernel's values.
+    """
+
+    def __init__(self, Rows rows not None, bint precise):
+        self.rows, self.precise, self.relative = rows, precise, rows.form == RBF
+        self.geometric = precise and rows.form != RBF and rows.form != SIGMOID
+        self.noises = self.noise = np.empty(rows.n_rows)
+        self.factors = np.empty(rows.n_rows)
+        cdef Py_ssize_t i
+        cdef double size, terms, length = 0, unit = ROUNDOFF[precise]
+        for i in range(rows.n_rows):
+            self.factors[i] = size = self.size_of(rows.size[i])
+            self.typical += size / rows.n_rows
+            self.remote_share += self.is_remote(rows.size[i]) / <double>rows.n_rows
+            length += sqrt(2 * rows.size[i]) / rows.n_rows if self.geometric else 0
+            self.largest = max(self.largest, rows.size[i] if self.relative else size)
+        if self.geometric:
+            self.typical = pow(length, 2.0 * rows.degree)
+        self.typical = max(self.typical, 1e-300)
+        for i in range(rows.n_rows):
+            size, terms = self.factors[i] + self.typical, 4 + rows.length(i)
+            size = sqrt(size) if self.geometric else size
+            if not (rows.sparse or precise):
+                terms = min(terms, 5 + 1.25 * WM_SLICE + terms / WM_SLICE)
+            if self.relative or rows.form == SIGMOID:
+                self.noises[i] = unit * ((0.7 if self.relative else 1) * terms * size + MAP_AND_SUM)
+            else:
+                self.noises[i] = unit * (rows.degree * terms + MAP_AND_SUM) / 2 * size
+            self.factors[i] = self.factor(rows.size[i])
+
+    cdef bint is_remote(self, double size) noexcept:
+        return self.relative and size > remote_size(self.precise)
+
+    cdef double factor(self, double size) noexcept:
+        """For a row of this size in `Rows.sizes`."""
+        if self.is_remote(size):
+            return REMOTE_FACTOR
+        size = self.size_of(size)
+        return sqrt(size + self.typical) if self.geometric else max(size / self.typical, 1)
+
+    cdef double size_of(self, double size) noexcept:
+        if self.relative:
+            return REMOTE_EXPONENT if self.is_remote(size) else size
+        return size if self.rows.form == SIGMOID else pow(2 * size, self.rows.degree)
+
+    def factor_of(self, Rows others not None):
+        result = np.empty(others.n_rows)
+        cdef double[::1] factors = result
+        cdef Py_ssize_t i
+        for i in range(others.n_rows):
+            factors[i] = self.factor(others.size[i])
+        return result
+
+    def floor(self, coef):
+        """What the clamped exponent adds to the error of an RBF sum."""
+        return 0.0 if self.precise else LEAST_VALUE * float(np.abs(coef).sum())
+
+    def weigh(self, const Py_ssize_t[::1] rows, const double[::1] coef):
+        """The coefficients, above the weights of their errors."""
+        result = np.empty((2, rows.shape[0]))
+        cdef double[:, ::1] weighted = result
+        cdef Py_ssize_t i
+        for i in range(rows.shape[0]):
+            weighted[0, i], weighted[1, i] = coef[i], fabs(coef[i]) * self.noises[rows[i]]
+        return result
+
+    def bound(self, sums, const double[:, ::1] weighted, const Py_ssize_t[::1] targets):
+        """Turn sums[1], which holds the second sum of `weighted` if `relative`, into bounds."""
+        cdef double[:, ::1] out = sums
+        cdef double shared = 0
+        cdef Py_ssize_t i
+        for i in range(weighted.shape[1]):
+            if not self.relative:
+                shared += weighted[1, i]
+            elif not self.precise:
+                shared += LEAST_VALUE * fabs(weighted[0, i])
+        for i in range(targets.shape[0]):
+            out[1, i] = self.factors[targets[i]] * (shared + (out[1, i] if self.relative else 0))
+        return sums

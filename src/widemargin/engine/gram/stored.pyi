@@ -1,0 +1,18 @@
+from widemargin.core.arrays import Array
+from widemargin.engine.runtime.jobs import Job
+
+class Gathering(Job):
+    def __init__(
+        self, matrix: Array, rows: Array, columns: Array, out: Array, places: Array
+    ) -> None: ...
+
+class Adding(Job):
+    def __init__(
+        self, matrix: Array, rows: Array, coef: Array, columns: Array, out: Array
+    ) -> None: ...
+
+class Combining(Job):
+    def __init__(self, matrix: Array, rows: Array, coef: Array, out: Array) -> None: ...
+
+class Completing(Job):
+    def __init__(self, matrix: Array, known: Array, missing: Array, square: Array) -> None: ...

@@ -1,0 +1,1 @@
+"""The linear kernel's primal method."""

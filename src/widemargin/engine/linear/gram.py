@@ -1,0 +1,104 @@
+"""The linear kernel, which needs no kernel rows."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from widemargin.core.arrays import Array
+from widemargin.engine.gram.grams import FeatureGram
+from widemargin.engine.gram.rounding import ROUNDOFF
+from widemargin.engine.rows.rows import Rows
+from widemargin.engine.runtime.team import Team
+
+from .primal_rows import column_sizes
+
+_SAMPLE_ROWS = 128
+# A kernel value adds up the squares of the columns' sizes. Where those sizes differ by more than
+# this, the small columns are all but lost in it, and only the primal method can see them.
+_UNEVEN = 1000.0
+
+
+class LinearGram(FeatureGram):
+    """The linear kernel. Sums go through the weight vector, at a cost linear in the rows.
+
+    The rows are `uneven` if a column, such as a raw timestamp, or an entry, such as a fill value,
+    is far larger than the rest. `usual_square` is then the squared length that a row would have
+    if those were of the usual size. Otherwise it is the mean squared length.
+    """
+
+    allows_float32 = False
+
+    def __init__(self, rows: Rows, lift: Array) -> None:
+        super().__init__(rows)
+        self.lift = lift
+        self.lengths = np.sqrt(2 * (rows.sizes - np.abs(rows.offsets)))
+        longest = math.sqrt(2 * rows.sizes.max(initial=0))
+        usual = _usual_square(rows)
+        self.uneven = longest > _UNEVEN * math.sqrt(usual) > 0
+        self.usual_square = (
+            usual if self.uneven else 2 * float(rows.sizes.sum()) / max(rows.n_rows, 1)
+        )
+        self.cheap_lines &= not self.uneven
+
+    def sums(
+        self, rows: Array, coef: Array, targets: Array, precise: bool, team: Team
+    ) -> tuple[Array, int]:
+        out, offsets = np.empty((2, len(targets))), self.rows.offsets
+        out[0] = self.rows.project(targets, self._combine(rows, coef, team)[None], team)[0]
+        out[0] += (coef * offsets[rows]).sum() + coef.sum() * offsets[targets]
+        # The terms of k(a, b) total at most |a| |b| + |offset_a| + |offset_b|.
+        sizes, lengths = np.abs(coef), self.lengths
+        out[1] = (sizes * lengths[rows]).sum() * lengths[targets]
+        out[1] += (sizes * np.abs(offsets[rows])).sum() + sizes.sum() * np.abs(offsets[targets])
+        out[1] *= (64 + math.sqrt(self.rows.mean_length)) * ROUNDOFF[True]
+        return out, 0
+
+    def weights(self, rows: Array, coef: Array, team: Team) -> Array:
+        """The weights that these coefficients stand for."""
+        weights: Array = self._combine(rows, coef, team) + coef.sum() * self.lift
+        return weights
+
+    def scores(self, weights: Array, team: Team) -> Array:
+        """Every row's product with `weights`."""
+        centred = self.rows.project(np.arange(self.rows.n_rows), weights[None], team)[0]
+        scores: Array = centred + (weights * self.lift).sum()
+        return scores
+
+    def nearness(self, rows: Array) -> Array:
+        """1 for most rows. For a far longer one, the factor that would bring it among them."""
+        if not self.uneven:
+            return np.ones(len(rows))
+        lengths = self.lengths[rows]
+        reach = _UNEVEN * max(float(np.median(lengths)), math.sqrt(self.usual_square))
+        nearness: Array = reach / np.maximum(lengths, reach)
+        return nearness
+
+    def _combine(self, rows: Array, coef: Array, team: Team) -> Array:
+        """The sum of the centred rows times their coefficients.
+
+        A class's rows come together, and one running sum over them would grow far beyond the
+        result and lose its digits, so they are summed in runs.
+        """
+        weights = np.zeros(self.rows.n_features)
+        size = 256 + 4 * math.isqrt(len(rows)) + int(len(weights) / (self.rows.mean_length + 1))
+        for start in range(0, len(rows), size):
+            team.stop.check()
+            weights += self.rows.combine(rows[start : start + size], coef[start : start + size])
+        return weights
+
+
+def _usual_square(rows: Rows) -> float:
+    """The squared length of a row whose every entry has the size of the smaller columns'.
+
+    A column's size is the geometric mean of its entries in a sample, which a few huge ones hardly
+    move. The lower quartile of those sizes stands even if most columns are raw amounts.
+    """
+    sample = np.arange(0, rows.n_rows, rows.n_rows // _SAMPLE_ROWS + 1)
+    counts, exponents = column_sizes(rows, sample)
+    varying = counts.nonzero()[0]
+    if not len(varying):
+        return 0.0
+    exponent = np.sort(exponents[varying] / counts[varying])[(len(varying) - 1) // 4]
+    return float(4.0**exponent * counts.sum() / len(sample))

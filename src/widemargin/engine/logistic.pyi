@@ -1,3 +1,0 @@
-from .csr import Array
-
-def fit_logistic(values: Array, pro: Array, con: Array) -> tuple[float, float]: ...

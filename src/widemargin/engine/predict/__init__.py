@@ -1,0 +1,1 @@
+"""Kernel sums for queries, and the votes and probabilities that follow from them."""

@@ -1,0 +1,3 @@
+from widemargin.core.arrays import Array
+
+def class_probabilities(values: Array, slope: Array, offset: Array, floor: float) -> Array: ...

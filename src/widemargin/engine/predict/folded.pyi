@@ -1,0 +1,21 @@
+from widemargin.core.arrays import Array
+from widemargin.engine.rows.rows import Rows
+
+from .evaluator import Evaluator, Shape
+from .expansion import Coefficients
+from .query_row import Placement
+
+class Hyperplanes(Evaluator):
+    def __init__(
+        self, shape: Shape, placement: Placement, weights: Array, constants: Array, length: float
+    ) -> None: ...
+
+class Polynomial(Evaluator):
+    def __init__(
+        self, shape: Shape, placement: Placement, rows: Rows, coefficients: Coefficients
+    ) -> None: ...
+
+def fold(
+    rows: Rows, coef: Array, segments: Array, outputs: Array, n_outputs: int
+) -> tuple[Array, Array, Array]: ...
+def polynomial_cost(rows: Rows, n_values: int) -> float: ...

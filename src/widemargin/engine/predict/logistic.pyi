@@ -1,0 +1,3 @@
+from widemargin.core.arrays import Array
+
+def fit_logistic(values: Array, pro: Array, con: Array) -> tuple[float, float]: ...

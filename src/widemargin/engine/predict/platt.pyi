@@ -1,0 +1,14 @@
+from widemargin.core.arrays import Array
+
+def cautious_platt(
+    held_out: Array,
+    trained: Array,
+    positive: Array,
+    weights: Array,
+    prior: float,
+    doubt: float,
+    n_observed: float,
+) -> tuple[float, float]: ...
+def log_loss(
+    values: Array, positive: Array, weights: Array, prior: float, slope: float, offset: float
+) -> float: ...

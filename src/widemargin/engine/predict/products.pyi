@@ -1,0 +1,3 @@
+from widemargin.engine.rows.rows import Rows
+
+def product_costs(rows: Rows) -> list[float]: ...

@@ -1,0 +1,157 @@
+"""The products of one row with many, which are laid out once to lie across the vector lanes.
+
+tiles.pyx puts the queries across the lanes instead. A product has the same terms in the same
+order either way, and a term that is zero changes nothing, so the bits are the same.
+"""
+
+from libc.stdint cimport int32_t, int64_t
+from libc.string cimport memcpy, memset
+
+from widemargin.engine.runtime.jobs cimport allocate, release
+from widemargin.engine.runtime.simd cimport leaves, round_up
+
+import numpy as np
+
+
+cdef inline void store(void* array, Py_ssize_t index, double value, bint precise) noexcept nogil:
+    if precise:
+        (<double*>array)[index] = value
+    else:
+        (<float*>array)[index] = <float>value
+
+
+cdef char* zeros(size_t n_bytes) except NULL:
+    return <char*>memset(allocate(n_bytes), 0, n_bytes)
+
+
+cdef class Products:
+    cdef void lay_out(self, Py_ssize_t n_rows, Py_ssize_t n_lines, bint precise) except *:
+        """Make room for the rows' offsets, and for all their values of `n_lines` features."""
+        self.leaves, self.precise = leaves(precise), precise
+        self.item = sizeof(double) if precise else sizeof(float)
+        self.n_padded = round_up(n_rows, self.leaves.width)
+        self.offsets = zeros(self.n_padded * self.item)
+        self.lines = zeros(self.n_padded * n_lines * self.item)
+
+    def __dealloc__(self):
+        release(self.offsets)
+        release(self.lines)
+
+    cdef void multiply(self, const Placed* placed, double offset, void* out) noexcept nogil:
+        """out[i] = offset + row i's offset + placed . row i, for i < n_padded.
+
+        In float32, the values of `placed` may be overwritten.
+        """
+
+
+cdef class Panels(Products):
+    """Dense rows, transposed a panel's width at a time."""
+
+    def __init__(self, Py_ssize_t n_rows, Py_ssize_t depth, bint precise):
+        self.lay_out(n_rows, depth, precise)
+        self.depth = depth
+
+    cdef void put(self, Py_ssize_t row, const double* values, double offset) noexcept nogil:
+        cdef Py_ssize_t f, width = self.leaves.width, lane = row % width
+        for f in range(self.depth):
+            store(self.lines, (row - lane) * self.depth + f * width + lane, values[f], self.precise)
+        store(self.offsets, row, offset, self.precise)
+
+    cdef void multiply(self, const Placed* placed, double offset, void* out) noexcept nogil:
+        cdef Py_ssize_t f, start = 0, width = self.leaves.width
+        cdef float narrow_offset = <float>offset, narrow
+        cdef const void* row_start = <void*>&offset if self.precise else <void*>&narrow_offset
+        for f in range(0 if self.precise else self.depth):
+            narrow = <float>placed.values[f]
+            memcpy(<char*>placed.values + f * sizeof(float), &narrow, sizeof(float))
+        while start < self.n_padded * self.item:
+            self.leaves.dense_product(
+                placed.values, self.depth, 1, self.depth, self.lines + start * self.depth, width,
+                row_start, self.offsets + start, <char*>out + start, width)
+            start += width * self.item
+
+
+cdef object are_common(counts, Py_ssize_t n_rows, bint precise):
+    """The features for which a pass over every row is quicker than one over those that have it."""
+    return counts * min(<int>leaves(precise).lanes, 8) > n_rows
+
+
+cdef class Postings(Products):
+    """Sparse rows, listed under each feature that they have. A common feature has a whole line."""
+
+    cdef const int32_t[::1] line_of
+    cdef int64_t[::1] starts
+    cdef int32_t* owners
+    cdef char* values
+
+    def __init__(self, Rows rows not None, bint precise):
+        counts = np.bincount(rows.table.indices, minlength=rows.n_features + 1)
+        common = are_common(counts, rows.n_rows, precise)
+        self.lay_out(rows.n_rows, np.count_nonzero(common), precise)
+        self.line_of = np.where(common, common.cumsum() - 1, -1).astype(np.int32)
+        self.starts = np.where(common, 0, counts).cumsum(dtype=np.int64)
+        self.owners = <int32_t*>allocate(self.starts[rows.n_features] * sizeof(int32_t))
+        self.values = <char*>allocate(self.starts[rows.n_features] * self.item)
+        cdef Py_ssize_t row, e, feature, line
+        # Each list is filled from its end, which leaves `starts` at its start.
+        for row in range(rows.n_rows - 1, -1, -1):
+            store(self.offsets, row, rows.offset[row], precise)
+            for e in range(rows.table.indptr[row], rows.table.indptr[row + 1]):
+                feature = rows.table.indices[e]
+                line = self.line_of[feature]
+                if line >= 0:
+                    store(self.lines, line * self.n_padded + row, rows.table.data64[e], precise)
+                else:
+                    self.starts[feature] -= 1
+                    self.owners[self.starts[feature]] = row
+                    store(self.values, self.starts[feature], rows.table.data64[e], precise)
+
+    def __dealloc__(self):
+        release(self.owners)
+        release(self.values)
+
+    cdef void multiply(self, const Placed* placed, double offset, void* out) noexcept nogil:
+        cdef Py_ssize_t e, start, feature, line, count = self.n_padded
+        cdef const char* offsets = self.offsets
+        if self.precise:
+            for e in range(count):
+                (<double*>out)[e] = (<double*>offsets)[e] + offset
+        else:
+            for e in range(count):
+                (<float*>out)[e] = (<float*>offsets)[e] + <float>offset
+        for e in range(placed.count):
+            feature = placed.features[e]
+            line, start = self.line_of[feature], self.starts[feature]
+            if line >= 0:
+                self.leaves.axpy(
+                    placed.values[e], self.lines + line * count * self.item, out, count)
+            else:
+                self.leaves.scatter(placed.values[e], self.values + start * self.item,
+                                    self.owners + start, self.starts[feature + 1] - start, out)
+
+
+cdef Products products_of(Rows rows, bint precise):
+    if rows.sparse:
+        return Postings(rows, precise)
+    cdef Panels panels = Panels(rows.n_rows, rows.n_features, precise)
+    cdef double[::1] buffer = np.empty(rows.n_features)
+    cdef const double* values
+    cdef const int32_t* features
+    cdef Py_ssize_t row
+    for row in range(rows.n_rows):
+        rows.read(row, &buffer[0], &values, &features)
+        panels.put(row, values, rows.offset[row])
+    return panels
+
+
+def product_costs(Rows rows not None):
+    """Roughly the cycles for the products of `rows` with a row like them: float32, float64."""
+    if not rows.sparse:
+        return [rows.n_rows * (2 + rows.n_features) / lanes for lanes in (7.0, 3.5)]
+    counts, costs = np.bincount(rows.table.indices), []
+    counts = counts[counts > 0]
+    for precise, lanes in enumerate((5.0, 2.5)):
+        each = np.where(are_common(counts, rows.n_rows, precise), rows.n_rows / lanes, 2 * counts)
+        total = float(((each + 40) * counts).sum())
+        costs.append(rows.n_rows / lanes + total / max(rows.n_rows, 1))
+    return costs

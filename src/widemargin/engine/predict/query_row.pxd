@@ -1,0 +1,45 @@
+from libc.stdint cimport int32_t
+
+from widemargin.embedding cimport wm_row
+from widemargin.engine.rows.entries cimport dot_entries
+
+
+cdef struct Placed:
+    # A row as `Rows.read` gives it. `features` is NULL if the frame is dense.
+    double* values
+    int32_t* features
+    Py_ssize_t count
+    # The same row before it was centred and scaled.
+    const double* raw
+    const int32_t* raw_features
+    Py_ssize_t raw_count
+
+
+cdef class Placement:
+    cdef Py_ssize_t width
+    cdef size_t scratch_bytes
+    cdef bint sparse, narrows, lifted, plain
+    cdef const double[::1] centre, scale, lift
+    cdef double constant
+    cdef const int32_t[::1] shifted, used
+
+    cdef Placed place(self, const wm_row* row, char* scratch) noexcept nogil
+    cdef double offset(self, const Placed* placed) noexcept nogil
+    cdef Py_ssize_t narrow(self, const wm_row* row, double* values, int32_t* columns) noexcept nogil
+
+
+cdef inline double dot(const Placed* placed, const double* vector) noexcept nogil:
+    return dot_entries(placed.values, placed.features, placed.count, vector)
+
+
+cdef inline Py_ssize_t search(const int32_t* ordered, Py_ssize_t low, Py_ssize_t high,
+                              Py_ssize_t wanted) noexcept nogil:
+    """The first place from `low` whose value is not below `wanted`, or `high`."""
+    cdef Py_ssize_t middle
+    while low < high:
+        middle = (low + high) // 2
+        if ordered[middle] < wanted:
+            low = middle + 1
+        else:
+            high = middle
+    return low

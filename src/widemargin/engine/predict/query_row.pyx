@@ -1,0 +1,89 @@
+"""One raw row in a frame's coordinates, with the very bits that a batch of `Rows` has."""
+
+from libc.math cimport sqrt
+from libc.string cimport memset
+
+from widemargin.engine.rows.entries cimport keep_off_centre
+from widemargin.engine.runtime.simd cimport leaves
+from .evaluator cimport entry
+
+import numpy as np
+
+
+cdef class Placement:
+    """Given `used`, the frame has those columns, and one more for a row's length in the rest.
+
+    A `plain` placement neither centres nor scales, and may give the caller's own memory.
+    """
+
+    def __init__(self, frame, used, bint sparse, bint plain=False):
+        self.width, self.sparse, self.plain = len(frame.centre), sparse, plain
+        self.centre = centre = np.zeros(self.width) if plain else frame.centre
+        self.scale = frame.scale
+        self.lift, self.constant, self.lifted = frame.lift, frame.constant, frame.lift is not None
+        # Both lists of columns end in one that no row has.
+        self.shifted = np.append(np.flatnonzero(centre), self.width).astype(np.int32)
+        self.narrows = used is not None
+        if self.narrows:
+            self.used = np.append(used, np.int32(-1)).astype(np.int32)
+        self.scratch_bytes = 2 * (self.width + 1) * (sizeof(double) + sizeof(int32_t))
+
+    cdef Placed place(self, const wm_row* row, char* scratch) noexcept nogil:
+        cdef Py_ssize_t e, room = self.width + 1, count = row.count
+        cdef double* spare = <double*>scratch + room
+        cdef int32_t* spare_columns = <int32_t*>(spare + room)
+        cdef const double* raw = <const double*>row.values
+        cdef const int32_t* columns = NULL
+        cdef const double* centre = &self.centre[0]
+        cdef const double* scale = &self.scale[0]
+        if self.narrows:
+            count, raw, columns = self.narrow(row, spare, spare_columns), spare, spare_columns
+        else:
+            if row.is_sparse:
+                columns = row.features if count else spare_columns
+            if row.is_float32 or row.stride != 1:
+                for e in range(count):
+                    spare[e] = entry(row, e)
+                raw = spare
+        if self.plain and self.sparse == (columns != NULL):
+            return Placed(<double*>raw, <int32_t*>columns, count, raw, columns, count)
+        cdef Placed placed = Placed(<double*>scratch, NULL, self.width, raw, columns, count)
+        if self.sparse:
+            placed.features = spare_columns + room
+            placed.count = keep_off_centre(raw, columns, count, centre, &self.shifted[0],
+                                           self.width, placed.values, placed.features)
+            for e in range(0 if self.plain else placed.count):
+                placed.values[e] -= centre[placed.features[e]]
+                placed.values[e] *= scale[placed.features[e]]
+            return placed
+        if columns != NULL:
+            memset(placed.values, 0, self.width * sizeof(double))
+            for e in range(count):
+                placed.values[columns[e]] = raw[e]
+            raw = placed.values
+        for e in range(0 if self.plain else self.width):
+            placed.values[e] = (raw[e] - centre[e]) * scale[e]
+        return placed
+
+    cdef double offset(self, const Placed* placed) noexcept nogil:
+        if self.lifted:
+            return self.constant + dot(placed, &self.lift[0])
+        return -leaves(True).dot(placed.values, placed.values, placed.count) / 2
+
+    cdef Py_ssize_t narrow(self, const wm_row* row, double* values,
+                           int32_t* columns) noexcept nogil:
+        cdef Py_ssize_t e, feature, column = 0, count = 0, last = self.width - 1
+        cdef double value, rest = 0
+        for e in range(<Py_ssize_t>row.count):
+            value = entry(row, e)
+            if value == 0:
+                continue
+            feature = row.features[e] if row.is_sparse else e
+            column = search(&self.used[0], column, last, feature)
+            if self.used[column] == feature:
+                values[count], columns[count] = value, column
+                count += 1
+            else:
+                rest += value * value
+        values[count], columns[count] = sqrt(rest), last
+        return count + 1

@@ -1,3 +1,0 @@
-from .rows import Rows
-
-def product_costs(rows: Rows) -> list[float]: ...

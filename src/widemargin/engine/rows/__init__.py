@@ -1,0 +1,1 @@
+"""The input as the engine reads it: views, scans, centring and scaling."""

@@ -1,0 +1,109 @@
+"""The coordinates in which a built-in kernel is evaluated."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from widemargin.core.arrays import Array, Csr, Matrix
+from widemargin.engine.runtime.team import Team
+
+from .rows import Form, Rows
+from .scans import compress
+from .table import Table
+
+FORMS = {"rbf": Form.RBF, "linear": Form.LINEAR, "poly": Form.POLY, "sigmoid": Form.SIGMOID}
+_SAMPLE_ROWS = 127
+
+
+def survey_columns(matrix: Matrix, order: Array) -> tuple[Array, float]:
+    """Each column's centre, from a sample of the rows, and the entries a row has off it.
+
+    The centre is the median, or a commoner value at either end. That keeps offsets from eating
+    the precision, and makes the most zeros.
+    """
+    sample = matrix[order[:: len(order) // _SAMPLE_ROWS + 1]]
+    centre = np.zeros(matrix.shape[1])
+    if not len(sample):
+        return centre, 0.0
+    columns: Array | slice = slice(None)
+    others = 0
+    if isinstance(sample, Csr):
+        counts = np.bincount(sample.indices, minlength=len(centre))
+        common = counts * 2 >= len(sample)
+        columns, kept = np.flatnonzero(common), common[sample.indices]
+        others = len(kept) - int(np.count_nonzero(kept))
+        dense = np.zeros((len(sample), len(columns)))
+        places = np.searchsorted(columns, sample.indices[kept])
+        dense[sample.entry_rows()[kept], places] = sample.data[kept]
+        sample = dense
+    count, width = sample.shape
+    if len(centre) < 6:  # too narrow for zeros to matter
+        centre[columns] = np.sort(sample, axis=0)[count // 2]
+        return centre, len(centre)
+    candidates = np.sort(sample, axis=0)[[count // 2, count // 8, count - 1 - count // 8]]
+    matches = (sample == candidates[:, None]).sum(axis=1)
+    best = np.where(matches.max(axis=0) * 8 > count, matches.argmax(axis=0), 0), np.arange(width)
+    centre[columns] = candidates[best]
+    return centre, width + (others - matches[best].sum()) / count
+
+
+class Frame:
+    """Turns rows into `Rows` for a kernel of (x - mean) / deviation, given typical rows.
+
+    With `floating`, the linear kernel is taken about the centre instead. That changes no
+    solution whose coefficients sum to zero, only its intercept.
+    """
+
+    def __init__(
+        self,
+        columns: tuple[Array, float],
+        name: str,
+        gamma: float = 1.0,
+        degree: int = 1,
+        coef0: float = 0.0,
+        mean: Array | float = 0.0,
+        deviation: Array | float = 1.0,
+        floating: bool = False,
+    ) -> None:
+        self.centre, length = columns
+        self.form, self.degree = FORMS[name], degree
+        if name == "linear":
+            gamma, coef0, self.degree = 1.0, 0.0, 1
+        elif name == "rbf":
+            gamma *= 2 / math.log(2)
+        width = len(self.centre)
+        # Walking nonzeros costs up to twice as much a term as the dense product.
+        self.sparse = length < 0.4 * width - 2
+        self.scale = np.full(width, math.sqrt(gamma)) / deviation
+        # (a + lift).(b + lift) + coef0 = a.b + (a.lift + constant) + (b.lift + constant)
+        self.lift, self.constant = None, 0.0
+        if name != "rbf":
+            self.lift = np.zeros(width) if floating else (self.centre - mean) * self.scale
+            self.constant = float(np.square(self.lift).sum() + coef0) / 2
+
+    def __setstate__(self, state: dict[str, object]) -> None:
+        # Arrays that were unpickled out of band may lie off the alignment that C needs.
+        for name, value in state.items():
+            setattr(self, name, value.copy() if isinstance(value, np.ndarray) else value)
+
+    def rows(self, matrix: Matrix, order: Array, team: Team) -> Rows:
+        """The rows `order`. A dense matrix that stays dense is not copied."""
+        if isinstance(matrix, Csr) and not self.sparse:
+            matrix = matrix.toarray()
+        table = raw = Table(matrix)
+        if self.sparse:
+            table = Table(compress(raw, order, self.centre, self.scale, team))
+        return Rows(
+            table,
+            raw,
+            order,
+            self.centre,
+            self.scale,
+            self.form,
+            self.degree,
+            self.lift,
+            self.constant,
+            team,
+        )

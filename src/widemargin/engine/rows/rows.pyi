@@ -1,0 +1,39 @@
+from enum import IntEnum
+
+from widemargin.core.arrays import Array
+from widemargin.engine.runtime.team import Team
+
+from .table import Table
+
+class Form(IntEnum):
+    RBF = 0
+    LINEAR = 1
+    POLY = 2
+    SIGMOID = 3
+
+class Rows:
+    n_rows: int
+    n_features: int
+    sparse: bool
+    form: Form
+    degree: int
+    mean_length: float
+    offsets: Array
+    sizes: Array
+    def __init__(
+        self,
+        table: Table,
+        raw: Table,
+        order: Array,
+        centre: Array,
+        scale: Array,
+        form: Form,
+        degree: int,
+        lift: Array | None,
+        constant: float,
+        team: Team,
+    ) -> None: ...
+    @property
+    def lengths(self) -> Array: ...
+    def combine(self, rows: Array, coef: Array) -> Array: ...
+    def project(self, rows: Array, vectors: Array, team: Team) -> Array: ...

@@ -1,0 +1,168 @@
+"""Rows as the kernel sees them.
+
+Every built-in kernel is k(a, b) = form(a.b + offset_a + offset_b), on rows that are centred and
+scaled. For RBF the form is 2^t and the offset is -|a|^2 / 2. For the others the offset is
+a.lift + constant, which undoes the centring.
+"""
+
+from libc.math cimport fabs
+
+import numpy as np
+
+from widemargin.engine.runtime.jobs cimport Job
+from widemargin.engine.runtime.simd cimport leaves
+from .entries cimport dot_entries, squared_distance
+
+cdef enum:
+    COPIED_ENTRIES = 4_000_000
+
+
+cdef class Rows:
+    """Either a dense table's rows `order`, less `centre`, times `scale`; or a sparse table that
+    holds such rows already. Large dense tables are not copied: a row is worked out as it is read.
+    In both cases they come from the rows `order` of `raw`.
+
+    `sizes` bound the terms of a kernel's argument: the sum of their magnitudes is at most
+    size_a + size_b.
+    """
+
+    def __init__(self, Table table not None, Table raw not None, order, centre, scale, Form form,
+                 unsigned degree, lift, double constant, team):
+        self.raw = raw
+        self.table, self.order, self.centre, self.scale = table, order, centre, scale
+        self.n_rows, self.n_features, self.sparse = len(order), table.n_features, table.sparse
+        self.form, self.degree = form, degree
+        self.offset = self.offsets = np.empty(self.n_rows)
+        self.size = self.sizes = np.empty(self.n_rows)
+        self.mean_length = self.n_features
+        if self.sparse:
+            self.mean_length = table.n_entries / <double>max(self.n_rows, 1)
+        cdef Measuring job = Measuring()
+        job.rows, job.lift, job.constant = self, lift, constant
+        job.scratch_bytes = table.longest * sizeof(double)
+        job.divide(self.n_rows, 30 + 2 * self.mean_length, 1)
+        job.copying = not self.sparse and self.n_rows * self.n_features <= (
+            COPIED_ENTRIES // 16 if table.narrow else COPIED_ENTRIES)
+        if job.copying:
+            self.copy = np.empty((self.n_rows, self.n_features))
+        team.run(job)
+        self.copied = job.copying
+
+    @property
+    def lengths(self):
+        """The terms that each row can add to a product."""
+        return np.diff(self.table.indptr) if self.sparse else np.full(self.n_rows, self.n_features)
+
+    cdef Py_ssize_t length(self, Py_ssize_t row) noexcept nogil:
+        if self.sparse:
+            return self.table.indptr[row + 1] - self.table.indptr[row]
+        return self.n_features
+
+    cdef Py_ssize_t read(self, Py_ssize_t row, double* buffer, const double** values,
+                         const int32_t** features) noexcept nogil:
+        """As `Table.read`."""
+        if self.copied:
+            values[0], features[0] = &self.copy[row, 0], NULL
+            return self.n_features
+        if self.sparse:
+            return self.table.read(row, buffer, values, features)
+        cdef Py_ssize_t f, count = self.table.read(self.order[row], buffer, values, features)
+        cdef const double* raw = values[0]
+        cdef const double* centre = &self.centre[0]
+        cdef const double* scale = &self.scale[0]
+        for f in range(count):
+            buffer[f] = (raw[f] - centre[f]) * scale[f]
+        values[0] = buffer
+        return count
+
+    cdef void finish(self, void* values, Py_ssize_t count, bint precise) noexcept nogil:
+        """Turn whole panels' worth of arguments into kernel values."""
+        if self.form == RBF:
+            leaves(precise).exp2(values, count)
+        elif self.form == POLY:
+            leaves(precise).power(values, count, self.degree)
+        elif self.form == SIGMOID:
+            leaves(precise).tanh(values, count)
+
+    cdef double exponent(self, Py_ssize_t row, const double* other, const int32_t* features,
+                         Py_ssize_t count, double* buffer) noexcept nogil:
+        """-|a - b|^2 / 2 for the raw entries of another row, from differences, which do not
+        cancel. `buffer` has room for a row of `raw`."""
+        cdef const double* values
+        cdef const int32_t* own
+        cdef Py_ssize_t length = self.raw.read(self.order[row], buffer, &values, &own)
+        return -squared_distance(values, own, length, other, features, count, &self.scale[0]) / 2
+
+    cdef double dot(self, Py_ssize_t row, const double* vector, double* buffer) noexcept nogil:
+        cdef const double* values
+        cdef const int32_t* features
+        cdef Py_ssize_t count = self.read(row, buffer, &values, &features)
+        return dot_entries(values, features, count, vector)
+
+    cdef void add_to(self, Py_ssize_t row, double factor, double* vector,
+                     double* buffer) noexcept nogil:
+        cdef const double* values
+        cdef const int32_t* features
+        cdef Py_ssize_t e, count = self.read(row, buffer, &values, &features)
+        if features == NULL:
+            leaves(True).axpy(factor, values, vector, count)
+        else:
+            for e in range(count):
+                vector[features[e]] += factor * values[e]
+
+    def combine(self, const Py_ssize_t[::1] rows, const double[::1] coef):
+        """The vector sum_i coef[i] * row rows[i]."""
+        result = np.zeros(self.n_features)
+        cdef double[::1] vector = result, buffer = np.empty(self.table.longest + 1)
+        cdef Py_ssize_t i
+        with nogil:
+            for i in range(rows.shape[0]):
+                self.add_to(rows[i], coef[i], &vector[0], &buffer[0])
+        return result
+
+    def project(self, rows, const double[:, ::1] vectors, team):
+        """out[v, i] = vectors[v] . row rows[i]."""
+        cdef Projecting job = Projecting()
+        job.rows, job.index, job.vectors = self, rows, vectors
+        job.out = out = np.empty((vectors.shape[0], len(rows)))
+        job.scratch_bytes = self.table.longest * sizeof(double)
+        job.divide(len(rows), (30 + 2 * self.mean_length) * vectors.shape[0], 1)
+        team.run(job)
+        return out
+
+
+cdef class Measuring(Job):
+    cdef Rows rows
+    cdef const double[::1] lift
+    cdef double constant
+    cdef bint copying
+
+    cdef void run(self, Py_ssize_t start, Py_ssize_t stop, char* scratch) noexcept nogil:
+        cdef const double* values
+        cdef const int32_t* features
+        cdef Py_ssize_t row, count
+        cdef double half_norm, offset
+        for row in range(start, stop):
+            count = self.rows.read(
+                row, &self.rows.copy[row, 0] if self.copying else <double*>scratch, &values,
+                &features)
+            half_norm = leaves(True).dot(values, values, count) / 2
+            if self.rows.form == RBF:
+                offset = -half_norm
+            else:
+                offset = self.constant + self.rows.dot(row, &self.lift[0], <double*>scratch)
+            self.rows.offset[row] = offset
+            self.rows.size[row] = half_norm + fabs(offset)
+
+
+cdef class Projecting(Job):
+    cdef Rows rows
+    cdef const Py_ssize_t[::1] index
+    cdef const double[:, ::1] vectors
+    cdef double[:, ::1] out
+
+    cdef void run(self, Py_ssize_t start, Py_ssize_t stop, char* scratch) noexcept nogil:
+        cdef Py_ssize_t i, v
+        for v in range(self.vectors.shape[0]):
+            for i in range(start, stop):
+                self.out[v, i] = self.rows.dot(self.index[i], &self.vectors[v, 0], <double*>scratch)

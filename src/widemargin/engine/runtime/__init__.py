@@ -1,0 +1,1 @@
+"""Where compiled work runs: the SIMD target, jobs, and the team of threads."""

@@ -1,0 +1,165 @@
+"""The one problem that every formulation becomes, and its solution."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from enum import Enum
+
+import numpy as np
+
+from widemargin.core.arrays import Array
+
+Extremes = Sequence[tuple[float, float]]
+
+SOUND_GAP = 1e-3
+"""A relative duality gap up to this is no more than a converged fit may have at the default tol."""
+
+
+@dataclass(eq=False)
+class Problem:
+    """Maximise p.beta - beta'K beta / 2 over lo <= beta <= hi, keeping each group's sum.
+
+    A row has one variable, or two side by side that share its kernel values. With `regularized`,
+    the kernel is K + 1 and there are no sums.
+    """
+
+    rows: Array
+    """The rows of the `Gram`, in increasing order."""
+    variables: Array
+    """Four rows: p, a feasible beta to start from, lo and hi."""
+    groups: Array
+    """Each variable's group, 0 or 1, as uint8."""
+    tol: float
+    n_groups: int = 1
+    regularized: bool = False
+    least_margin: float = 0.0
+    """If positive, `tol` is in units of the margin, which is half the distance from group 0's
+    multiplier up to group 1's. A margin below this value has vanished."""
+    sums: Array | None = None
+    """K @ beta for each row at the start, above a bound on its error, if they are known."""
+    arbitrary: bool = False
+    """Whether the start only meets the sums, with no regard to the kernel."""
+    aim: float = 0.8
+    """The share of the tolerance to solve to. The rest leaves room for rounding."""
+
+    def tolerance(self, top: Sequence[float], bottom: Sequence[float]) -> float:
+        """The gap that counts as solved, given each group's extreme gradients."""
+        if not self.least_margin:
+            return self.tol
+        least = min(top[1], bottom[1]) if np.isfinite(top[1]) else bottom[1]
+        most = max(top[0], bottom[0]) if np.isfinite(bottom[0]) else top[0]
+        if max(top[1], bottom[1]) - min(top[0], bottom[0]) <= 2 * self.least_margin:
+            return max(self.tol, 4) * self.least_margin  # It has vanished: nothing to refine.
+        return self.tol * max((least - most) / 2, self.least_margin)
+
+    def violation(self, extremes: Extremes, level: float) -> float:
+        """Given each group's extreme gradients, and the level of a regularised bias."""
+        if self.regularized:
+            top, bottom = extremes[0]
+            return max(top - level, level - bottom, 0.0)
+        return max(0.0, *(top - bottom for top, bottom in extremes))
+
+    def constant_objective(self) -> float:
+        """The primal objective of the best model whose decision value is a constant.
+
+        The best constant is the p at which the variables meet their sum, if they go from lo to hi
+        one by one, in order of falling p.
+        """
+        total = 0.0
+        for group in range(self.n_groups):
+            p, beta, lo, hi = variables = self.variables[:, self.groups == group]
+            order = np.argsort(-p)
+            sums = lo.sum() + np.append(0, np.cumsum((hi - lo)[order]))
+            # A regularised bias is itself the sum.
+            wanted = p[order] if self.regularized else beta.sum()
+            crossing = min(int(np.count_nonzero(sums[1:] < wanted)), len(p) - 1)
+            level = p[order[crossing]]
+            if self.regularized:
+                level = np.clip(level, sums[crossing], sums[crossing + 1])
+            total += constant_loss(variables, level)
+            total += level * (level / 2 if self.regularized else beta.sum())
+        return float(total)
+
+    def start_from(self, beta: Array) -> None:
+        """Start at a feasible point near `beta`, with the group sums of the present start."""
+        _, current, lo, hi = self.variables
+        beta = np.clip(beta, lo, hi)
+        for group in range(0 if self.regularized else self.n_groups):
+            members = np.flatnonzero(self.groups == group)
+            shortfall = current[members].sum() - beta[members].sum()
+            if abs(shortfall) > 1e-15 * np.abs(beta[members]).sum():
+                # Free variables make up the sum first, then those at a bound, then the zeros.
+                values = beta[members]
+                at_bound = (values == lo[members]) | (values == hi[members])
+                members = members[np.argsort(at_bound * 1 + (values == 0), kind="stable")]
+                limits = (hi if shortfall > 0 else lo)[members]
+                beta[members] = fill(beta[members], limits, shortfall)
+        current[:], self.sums, self.arbitrary = beta, None, False
+
+
+def fill(beta: Array, limits: Array, amount: float) -> Array:
+    """Move `beta` to `limits`, first entries first, until its sum has changed by `amount`."""
+    reached = np.cumsum(np.abs(limits - beta))
+    slack = 1e-14 * abs(amount)
+    whole = int(np.searchsorted(reached, abs(amount) + slack, side="right"))
+    filled = np.concatenate([limits[:whole], beta[whole:]])
+    rest = abs(amount) - (reached[whole - 1] if whole else 0.0)
+    if whole < len(beta) and rest > slack:
+        filled[whole] += np.copysign(rest, amount)
+    return filled
+
+
+def constant_loss(variables: Array, value: float) -> float:
+    """The loss if every decision value is `value`: max(lo g, hi g) for each g = p - value."""
+    p, _, lo, hi = variables
+    return float(np.maximum(lo * (p - value), hi * (p - value)).sum())
+
+
+def relative_gap(dual: float, gap: float) -> float:
+    """A duality gap, over the smaller of the two objectives' sizes."""
+    objective = min(abs(dual), abs(dual + gap))
+    return gap / objective if objective > 0 and gap < math.inf else math.inf
+
+
+class Outcome(Enum):
+    SOLVED = "solved"
+    GAP_CLOSED = "solved, as the duality gap shows"
+    OUT_OF_STEPS = "out of steps"
+    OUT_OF_ROUNDS = "out of rounds"
+    OUT_OF_PRECISION = "out of precision"
+
+
+@dataclass(eq=False)
+class Solution:
+    beta: Array
+    coef: Array
+    """Each row's coefficient: the sum of its variables."""
+    sums: Array
+    """K @ coef, above a bound on its error, which away from the margin is that of float32."""
+    levels: Sequence[float]
+    """Each group's multiplier, or the regularised bias."""
+    extremes: Extremes
+    """Each group's (top, bottom) gradient, at the worst that rounding allows."""
+    violation: float
+    objective: float
+    outcome: Outcome
+    steps: int
+    rounds: int
+    kernel_values: int
+    primal: float
+    """The primal objective of the model that this solution gives."""
+    duality_gap: float
+    """`primal` less the dual objective, with an allowance for the rounding of the scores."""
+    weights: Array | None = None
+    """A linear kernel's weights, if they were found in the primal. `sums` then come from them."""
+
+    @property
+    def relative_gap(self) -> float:
+        return relative_gap(self.objective, self.duality_gap)
+
+    @property
+    def is_sound(self) -> bool:
+        """Whether the model is near the optimum, converged or not."""
+        return self.relative_gap <= SOUND_GAP

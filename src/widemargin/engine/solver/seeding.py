@@ -1,0 +1,50 @@
+"""A better start for problems whose sums forbid starting from zero."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+
+from widemargin.engine.gram.grams import Gram
+from widemargin.engine.runtime.team import Team
+
+from .problem import Problem, fill
+from .rounds import Budget
+from .solver import Solver
+
+_LEAST_ROWS, _SAMPLE_STEP = 4000, 6
+_TOLERANCE = 0.1  # of the margin, where `tol` is in its units
+
+
+def seed(problem: Problem, gram: Gram, budget: Budget, team: Team) -> int:
+    """Put each group's sum on the rows that a sample's solution pulls hardest, and count the
+    kernel values. An arbitrary start would have to be taken apart again, at the cost of two passes.
+
+    It is for problems with one variable a row, and p = 0.
+    """
+    if len(problem.rows) <= _LEAST_ROWS:
+        return 0
+    _, beta, lo, hi = problem.variables
+    bounds = lo + hi
+    part = slice(None, None, _SAMPLE_STEP)
+    sample = replace(
+        problem,
+        rows=problem.rows[part].copy(),
+        variables=problem.variables[:, part].copy(),
+        groups=problem.groups[part].copy(),
+        tol=max(problem.tol, _TOLERANCE) if problem.least_margin else problem.tol,
+    )
+    computed = seed(sample, gram, budget, team)
+    solution = Solver(sample, gram, replace(budget, max_rounds=50), team).solve()
+    support = solution.coef.nonzero()[0]
+    if not len(support):
+        return computed
+    (scores, _), more = gram.sums(
+        sample.rows[support], solution.coef[support], problem.rows, not gram.allows_float32, team
+    )
+    order = np.argsort(scores * np.sign(bounds), kind="stable")
+    for group in range(problem.n_groups):
+        members = order[problem.groups[order] == group]
+        beta[members] = fill(np.zeros(len(members)), bounds[members], float(beta[members].sum()))
+    return computed + solution.kernel_values + more

@@ -1,0 +1,18 @@
+from widemargin.core.arrays import Array
+from widemargin.engine.gram.blocks import Block
+from widemargin.engine.runtime.jobs import Stop
+
+class WorkingSet:
+    steps: int
+    def __init__(
+        self, block: Block, variables: Array, split: int, level: float, gap: float
+    ) -> None: ...
+    def optimise(
+        self,
+        target: float,
+        max_steps: int,
+        max_cost: float,
+        relax: float,
+        spare_bytes: float,
+        stop: Stop,
+    ) -> tuple[Array, bool]: ...

@@ -1,9 +1,0 @@
-from .csr import Matrix
-
-class Table:
-    n_rows: int
-    n_features: int
-    n_entries: int
-    longest: int
-    sparse: bool
-    def __init__(self, matrix: Matrix) -> None: ...

@@ -1,0 +1,39 @@
+"""Export of a model to a format that other programs run."""
+
+from importlib import import_module
+from pathlib import Path
+
+from widemargin.core.atomic import FilePath
+from widemargin.model.model import Model
+from widemargin.model.model_check import check_model
+
+_WRITERS = {
+    ".c": ("widemargin.exports.c_source", "write_c"),
+    ".onnx": ("widemargin.exports.onnx_model", "write_onnx"),
+    ".libsvm": ("widemargin.formats.libsvm.model", "write_libsvm_model"),
+}
+
+
+def check_not_export(path: FilePath) -> None:
+    """Refuse to save a model file under a name that promises another format."""
+    if Path(path).suffix.lower() in _WRITERS:
+        raise ValueError(
+            f"{path}: a model is a .wm file. For this format, use 'widemargin export' or "
+            "widemargin.export."
+        )
+
+
+def export(model: Model, path: FilePath) -> None:
+    """Write `model` as C99 (.c), ONNX (.onnx) or a LIBSVM model (.libsvm), by the path's ending.
+
+    The export gives the model's own labels, or a ValueError says why it cannot. An existing file
+    is replaced atomically.
+    """
+    check_model(model, "export")
+    ending = Path(path).suffix.lower()
+    if ending not in _WRITERS:
+        raise ValueError(
+            f"{path}: the ending chooses the format, and must be one of {', '.join(_WRITERS)}."
+        )
+    module, function = _WRITERS[ending]
+    getattr(import_module(module), function)(model, path)

@@ -1,0 +1,1 @@
+"""Reads LIBSVM's data files and model files."""

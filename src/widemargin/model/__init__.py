@@ -1,0 +1,1 @@
+"""The trained model: its fields, its predictor, its file and its capsule."""

@@ -1,0 +1,253 @@
+"""Decision values and labels, for one row or for a batch.
+
+There are two routes. An `Evaluator` takes rows one at a time and needs no set-up for a call. An
+`Expansion` takes them a panel at a time, which costs less for each. Both give the same bits, so
+the choice between them rests on cost alone.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from widemargin.core.arrays import Array, Csr, Matrix, dense
+from widemargin.core.class_pairs import pair_table, predicted_labels
+from widemargin.core.inputs import check_queries
+from widemargin.core.resources import resolve_threads
+from widemargin.engine.predict import votes as ballots
+from widemargin.engine.predict.evaluator import Evaluator
+from widemargin.engine.predict.expansion import Coefficients, Expansion, merge_equal_rows
+from widemargin.engine.predict.folded import Hyperplanes, Polynomial, fold, polynomial_cost
+from widemargin.engine.predict.query_row import Placement
+from widemargin.engine.predict.row_sums import GivenSums
+from widemargin.engine.rows.centring import Frame
+from widemargin.engine.rows.kernel_view import Geometry, call_kernel
+from widemargin.engine.rows.rows import Rows
+from widemargin.engine.runtime.jobs import Job
+from widemargin.engine.runtime.team import Team
+
+from . import hyperplanes
+from .hyperplanes import too_many_weights
+
+if TYPE_CHECKING:
+    from widemargin.engine.predict.evaluator import Shape
+
+    from .model import Model
+
+_BATCH_VALUES = 2**22
+_LARGE_MEAN = 100  # In deviations.
+_LARGE_OFFSET = 1000  # times a decision value's size: leaving it in a sum costs three digits
+_OVERFLOW = "X has values so large that the kernel is not finite in float64. Rescale the features."
+
+
+class Predictor:
+    """A model's support vectors, made ready once. Any number of threads may share it."""
+
+    def __init__(self, model: Model) -> None:
+        self.kernel, self.scaling, self.encoding = model.kernel, model.scaling, model.encoding
+        self.n_features, self.feature_names = model.n_features, model.feature_names
+        self.vectors, self.support = model.vectors, model.support
+        self.intercept = np.ascontiguousarray(model.intercept, np.float64)
+        self.labels = predicted_labels(model.classes)
+        self.n_classes = 0 if model.classes is None else len(model.classes)
+        self.coefficients = Coefficients.of_one_sum(model.dual_coef[0])
+        if model.n_support is not None and self.n_classes > 2:
+            segments = np.append(0, np.cumsum(model.n_support)).astype(np.intp)
+            self.coefficients = Coefficients(model.dual_coef, segments, pair_table(self.n_classes))
+        self.expansion: Expansion | None = None
+        row_values = len(self.intercept)
+        self.hyperplanes = model.hyperplanes
+        if self.hyperplanes is not None:
+            self._place_weights(self.hyperplanes, model.task)
+        elif self.kernel.name == "callable":
+            row_values += len(self.support)
+        elif self.kernel.name != "precomputed":
+            self._place_vectors()
+        if self.expansion is not None:
+            row_values += int(self.rows.mean_length)
+        size = max(1, _BATCH_VALUES // row_values)
+        self._batch_rows = size // 128 * 128 or size
+        # Each of these has a count for values, then one for labels.
+        self._few_rows = [math.inf, math.inf]
+        if self.expansion is not None:
+            self._few_rows = [self.expansion.few_queries(precise) for precise in (True, False)]
+        reads_raw = self.encoding is None and self.kernel.name != "callable"
+        self._most_raw = [min(few, self._batch_rows) if reads_raw else -1 for few in self._few_rows]
+
+    def _place_weights(self, planes: hyperplanes.Hyperplanes, task: str) -> None:
+        """Queries are taken from the centre, and each row of weights is then one support vector."""
+        order, self.intercept = np.arange(len(planes.weights)), planes.at_centre
+        self.geometry = Geometry(planes.weights, order, False)
+        centre = dense(self.geometry.narrowed(planes.centre))[0]
+        length = float(len(centre))
+        if isinstance(self.vectors, Csr):
+            length = len(self.vectors.data) / max(len(self.vectors), 1)
+        origin = Frame((np.zeros(len(centre)), length), "linear", floating=True)
+        self.rows = self.geometry.rows(origin, Team())
+        self.frame = Frame((centre, length), "linear", floating=True)
+        self._query_length = length if origin.sparse else len(centre)
+        self._value_sizes = np.ones(len(order)) if task == "classify" else np.abs(planes.at_centre)
+        if too_many_weights(len(order), self.rows):
+            ones = Coefficients(np.ones((1, len(order))), np.arange(len(order) + 1), order[:, None])
+            self.expansion = Expansion(self.rows, ones)
+
+    def _place_vectors(self) -> None:
+        order, linear = np.arange(len(self.support)), self.kernel.name == "linear"
+        if not linear:
+            order, self.coefficients = merge_equal_rows(self.vectors, self.coefficients)
+        self.geometry = Geometry(self.vectors, order, self.scaling is not None)
+        self.frame = self.geometry.frame(self.kernel, self.scaling)
+        self.rows = rows = self.geometry.rows(self.frame, Team())
+        expansion, n_values = Expansion(rows, self.coefficients), len(self.intercept)
+        if linear:
+            folds = not too_many_weights(n_values, rows)
+        else:
+            cheaper = polynomial_cost(rows, n_values) < expansion.batch_cost(False)
+            folds = cheaper and self.kernel.name == "poly"
+        self.expansion = None if folds else expansion
+
+    @cached_property
+    def evaluator(self) -> Evaluator:
+        """For a callable kernel, it takes a row's kernel values in place of the row."""
+        count, shape = len(self.support), (self.n_features, self.n_classes, self.intercept)
+        if self.kernel.name == "callable":
+            return GivenSums((count, *shape[1:]), np.arange(count), self.coefficients.whole())
+        if self.kernel.name == "precomputed":
+            return GivenSums(shape, self.support.astype(np.intp), self.coefficients.whole())
+        if self.expansion is None and self.kernel.name == "linear":
+            return self._folded_weights(shape) if self.hyperplanes is None else self._weights(shape)
+        placement = partial(Placement, self.frame, self.geometry.used)
+        if self.expansion is None:
+            return Polynomial(shape, placement(False), self.rows, self.coefficients)
+        return self.expansion.evaluator(shape, placement(self.rows.sparse))
+
+    @cached_property
+    def chooser(self) -> Evaluator:
+        """As `evaluator`, and perhaps quicker at labels."""
+        return self.evaluator if self.expansion is None else self.expansion.screened(self.evaluator)
+
+    def weights(self) -> Array:
+        """The linear kernel's weights, in the units of the input."""
+        return self.geometry.widened(self._folded() * self.frame.scale)
+
+    def answer(
+        self,
+        X: Any,
+        threads: int | None,
+        choosing: bool = False,
+        finish: Callable[[Array], Array] | None = None,
+    ) -> Array:
+        """If `choosing`, each row's place in `labels`. Otherwise its decision values, a column
+        for each pair of classes; or what `finish` makes of those, a batch at a time."""
+        if threads is not None and not (type(threads) is int and threads):
+            threads = resolve_threads(threads)
+        shape = getattr(X, "shape", None)
+        if type(shape) is tuple and len(shape) == 2 and shape[0] <= self._most_raw[choosing]:
+            evaluator = self.chooser if choosing else self.evaluator
+            result = evaluator.answer(X, choosing, _run, threads)
+            if result is not None:
+                return result if finish is None else finish(result)
+        if self.encoding is None:
+            queries = check_queries(X, self.n_features, self.feature_names)
+        else:
+            queries = self.encoding.transform(X)
+            if not len(queries):
+                raise ValueError("The table has no rows to predict.")
+        with Team(1 if len(queries) == 1 else resolve_threads(threads)) as team:
+            return self._in_batches(queries, team, choosing, finish)
+
+    def _in_batches(
+        self,
+        queries: Matrix,
+        team: Team,
+        choosing: bool,
+        finish: Callable[[Array], Array] | None,
+    ) -> Array:
+        size, results = self._batch_rows, []
+        for start in range(0, len(queries), size):
+            batch = queries if len(queries) <= size else queries[start : start + size]
+            result = self._screened(batch, team) if choosing else self._exact(batch, team, False)
+            results.append(result if finish is None else finish(result))
+        return results[0] if len(results) == 1 else np.concatenate(results)
+
+    def _by_row(self, evaluator: Evaluator, queries: Matrix, team: Team, choosing: bool) -> Array:
+        if self.kernel.name == "callable" and len(self.support):
+            queries = call_kernel(self.kernel, self.scaling, queries, self.vectors)
+        elif self.kernel.name == "callable":
+            queries = np.empty((len(queries), 0))
+        result = evaluator.answer(queries, choosing, _run, team)
+        if result is None:
+            raise ValueError(_OVERFLOW)
+        return result
+
+    def _placed(self, queries: Matrix, team: Team) -> Rows:
+        with np.errstate(over="ignore"):  # An overflow that matters shows in the values.
+            return self.geometry.queries(self.frame, queries, team)
+
+    def _exact(self, queries: Matrix, team: Team, choosing: bool) -> Array:
+        if self.expansion is None or len(queries) <= self._few_rows[False]:
+            return self._by_row(self.evaluator, queries, team, choosing)
+        values = self.expansion.sums(self._placed(queries, team), team)
+        values += self.intercept[:, None]
+        if not np.isfinite(values).all():
+            raise ValueError(_OVERFLOW)
+        if choosing:
+            return ballots.winners(values, np.zeros(len(queries)), self.n_classes)
+        return np.ascontiguousarray(values.T)
+
+    def _screened(self, queries: Matrix, team: Team) -> Array:
+        """Winners from float32, and from float64 for the rows that its error leaves in doubt."""
+        expansion = self.expansion
+        if expansion is None or len(queries) <= self._few_rows[True]:
+            return self._by_row(self.chooser, queries, team, True)
+        if not expansion.can_screen:
+            return self._exact(queries, team, True)
+        values, errors = expansion.screen(self._placed(queries, team), team)
+        values += self.intercept[:, None]
+        winners = ballots.winners(values, errors, self.n_classes)
+        if len(doubtful := np.flatnonzero(winners < 0)):
+            winners[doubtful] = self._exact(queries[doubtful], team, True)
+        return winners
+
+    def _weights(self, shape: Shape) -> Evaluator:
+        """From the model's own weights. Rows are centred only if that saves digits."""
+        weights, frame = dense(self.geometry.matrix), self.frame
+        offsets = weights * frame.centre
+        plain = bool((np.abs(offsets).sum(axis=1) <= _LARGE_OFFSET * self._value_sizes).all())
+        constants = -offsets.sum(axis=1) if plain else np.zeros(len(weights))
+        placement = Placement(frame, self.geometry.used, frame.sparse, plain)
+        return Hyperplanes(shape, placement, weights, constants, self._query_length)
+
+    def _folded_weights(self, shape: Shape) -> Evaluator:
+        """From the support vectors of a linear model that has no weights of its own."""
+        frame, weights = self.frame, self._folded()
+        mean = np.zeros(1) if self.scaling is None else self.scaling.mean
+        # Centring saves digits only where standardising takes away a large mean. Otherwise the
+        # intercept is as large as the terms, and has lost those digits already.
+        plain = bool((np.abs(mean * frame.scale) < _LARGE_MEAN).all())
+        if plain:
+            weights *= frame.scale
+        constants = (weights * (-mean if plain else frame.lift)).sum(axis=1)
+        sparse = self.rows.sparse and isinstance(self.vectors, Csr)
+        placement = Placement(frame, self.geometry.used, sparse, plain)
+        length = self.rows.mean_length if sparse else self.rows.n_features
+        return Hyperplanes(shape, placement, weights, constants, length)
+
+    def _folded(self) -> Array:
+        """The linear kernel's weights for standardised rows."""
+        weights, totals, sizes = fold(self.rows, *self.coefficients, len(self.intercept))
+        # With a free bias the coefficients sum to zero. Their rounding must not meet the offset.
+        totals[np.abs(totals) <= 1e-11 * sizes] = 0
+        return weights + totals[:, None] * self.frame.lift
+
+
+def _run(job: Job, threads: Team | int | None) -> None:
+    if isinstance(threads, Team):
+        threads.run(job)
+        return
+    with Team(resolve_threads(threads)) as team:
+        team.run(job)

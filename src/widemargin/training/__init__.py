@@ -1,0 +1,1 @@
+"""From data and settings to a Model. Read train.py first."""

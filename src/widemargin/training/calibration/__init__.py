@@ -1,0 +1,1 @@
+"""Fits the sigmoids that turn a classifier's decision values into probabilities."""

@@ -1,0 +1,224 @@
+"""Fits each class pair's sigmoid, weighing how much evidence its rows hold."""
+
+from __future__ import annotations
+
+import math
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from widemargin.core.arrays import Array
+from widemargin.engine.predict.platt import cautious_platt, log_loss
+from widemargin.engine.rows.scans import hash_rows
+from widemargin.engine.rows.table import Table
+from widemargin.engine.runtime.team import Team
+from widemargin.model.probabilities import Calibration
+from widemargin.training.training_set import TrainingSet
+
+LEAST_ROWS = 2
+"""A class needs this many distinct rows for some to be held out."""
+# Platt's doubt flattens the sigmoid of well separated classes, and adds up over a class's rivals.
+# So beyond its first few, a class's rows count once for each rival, within these limits.
+_FEW_ROWS, _LEAST_RELAXATION, _MOST_RELAXATION = 10, 1.5, 3
+_FAR_VALUE = 20.0  # times the margin, or times a typical value if that is more
+_MOST_ROWS = 1e12  # With more, a prior could round to 1.
+_NOTABLE_SHARE = 0.02  # of a pair's weight: fewer copies than this are not worth a second fit
+_NOTABLE_EXCESS = 1.25  # nor are copies that raise the number of observations by less than this
+# How much worse a sigmoid may do on unseen rows, as a factor and a sum, to suit repeated rows.
+_LOSS_FACTOR, _LOSS_ALLOWANCE = 1.05, 0.003
+_UNSEEN_SHARES = (1 / 16, 1 / 5, 1 / 2, 4 / 5, 15 / 16)
+
+
+class PairValues(NamedTuple):
+    """What a pair's sigmoid is fitted to. Each array has an entry for each of the pair's rows."""
+
+    rows: Array
+    positive: Array
+    """Whether the row is of the +1 class."""
+    coef: Array
+    trained: Array
+    """The model's own decision values."""
+    held_out: Array
+    """The value that each row gets while it is held out, or NaN if its fold was not solved."""
+    unit: float
+    """A coefficient's bound, for a weight of 1."""
+    term_size: float
+    """About sum_i |coef[i] K[i, i]|, to which a decision value's rounding is in proportion."""
+
+
+class Sigmoid(NamedTuple):
+    """The logit is slope * value + offset. With no evidence it would be `prior_logit`.
+
+    The fields may also be arrays, with an entry for each pair.
+    """
+
+    slope: float
+    offset: float
+    prior_logit: float
+
+    def scaled(self, factor: float) -> Sigmoid:
+        """With every logit `factor` times as far from the prior's."""
+        offset = self.prior_logit + factor * (self.offset - self.prior_logit)
+        return Sigmoid(factor * self.slope, offset, self.prior_logit)
+
+    def calibration(self) -> Calibration:
+        return Calibration(np.asarray(self.slope), np.asarray(self.offset))
+
+
+def effective_count(weights: Array) -> float:
+    """How many equal observations these are worth: exp of the entropy of their shares."""
+    total = weights.sum()
+    return math.exp(math.log(total) - (weights / total * np.log(weights)).sum())
+
+
+class SigmoidFitter:
+    """Fits the sigmoid of any pair of the classes of `data`, from any thread.
+
+    Class weights move a boundary, but not how often each class occurs, so they play no part.
+    """
+
+    def __init__(self, data: TrainingSet) -> None:
+        self._data = data
+        by_class = np.split(data.weights, data.class_starts[1:-1])
+        self._sizes = [len(weights) for weights in by_class]
+        self._totals = [float(weights.sum()) for weights in by_class]
+        self._counts = [effective_count(weights) for weights in by_class]
+        self._relaxation = min(max(len(by_class) - 1, _LEAST_RELAXATION), _MOST_RELAXATION)
+        # Whole-number weights cannot be told from copies of a row.
+        whole = (data.weights == np.round(data.weights)).all()
+        self._has_copies = whole and data.weights.max() > 1
+        self._row_weight = 1.0 if whole else float(np.median(data.weights))
+
+    def fit(self, negative: int, positive: int, values: PairValues) -> tuple[Sigmoid, Array]:
+        """The sigmoid of these two classes, and the held-out values that it went by."""
+        weights = self._data.weights[values.rows]
+        held_out = values.held_out
+        if not np.isfinite(held_out).all():
+            held_out = self._pessimistic(values, weights)
+        held_out, trained = _drawn_in(held_out, values)
+        values = values._replace(trained=trained)
+        totals = self._totals[negative], self._totals[positive]
+        counts = self._counts[negative], self._counts[positive]
+        doubt = self._doubt(counts[0]) + self._doubt(counts[1])
+        share = min(max(totals[1] / sum(totals), 1 / _MOST_ROWS), 1 - 1 / _MOST_ROWS)
+        # This is the effective count of the two classes' rows together.
+        count = (counts[1] / share) ** share * (counts[0] / (1 - share)) ** (1 - share)
+        n_rows = min(sum(totals) / self._row_weight, _MOST_ROWS)
+        prior = (n_rows * share + 0.5) / (n_rows + 1)
+        prior_logit = math.log(prior / (1 - prior))
+        labels = values.positive, weights, prior
+
+        if min(self._sizes[negative], self._sizes[positive]) < LEAST_ROWS:
+            # Nothing was held out, so nothing tests the boundary. One row shows where its class
+            # is as well as another single row does, but less well than many rows show theirs.
+            found = cautious_platt(held_out, held_out, *labels, doubt, math.inf)
+            return Sigmoid(*found, prior_logit).scaled(math.sqrt(2 / len(weights))), held_out
+
+        copies_matter = self._has_copies and (
+            n_rows > _NOTABLE_EXCESS * count
+            or weights[(weights > 1) & (held_out != values.trained)].sum() > _NOTABLE_SHARE * n_rows
+        )
+        if copies_matter:
+            copy_out = self._without_one_copy(values, held_out, weights)
+            held_out = np.where(self._contested[values.rows], copy_out, held_out)
+        found = cautious_platt(held_out, values.trained, *labels, doubt, count)
+        if copies_matter:
+            doubt = self._doubt(n_rows * (1 - prior)) + self._doubt(n_rows * prior)
+            found = _suit_copies(found, held_out, copy_out, values.trained, *labels, doubt, n_rows)
+        return Sigmoid(*found, prior_logit), held_out
+
+    def _doubt(self, count: float) -> float:
+        """After n observations of a class, Platt gives the other class a chance of 1 / (n + 2)."""
+        return 1 / (max(count, self._relaxation * (count - _FEW_ROWS)) + 2)
+
+    def _bound_share(self, values: PairValues, weights: Array) -> Array:
+        """Each coefficient as a share of its bound."""
+        class_weights = self._data.class_weights[self._data.targets[values.rows].astype(np.intp)]
+        share: Array = np.abs(values.coef) / (values.unit * weights * class_weights)
+        return share
+
+    def _pessimistic(self, values: PairValues, weights: Array) -> Array:
+        """The held-out values, with a guess that errs on the safe side for those that are missing.
+
+        A support vector at its bound has little pull, and counts as undecided at best. The free
+        ones hold the boundary in place, so each counts as on the wrong side once it is left out.
+        The more of them there are, the more the boundary can swing: if they are as many as the
+        smaller class's rows, they go as far to the wrong side as the average row is from it.
+        """
+        signs = np.where(values.positive, 1.0, -1.0)
+        margins = signs * values.trained
+        free = (values.coef != 0) & (self._bound_share(values, weights) < 1 - 1e-9)
+        smaller = min(np.count_nonzero(signs > 0), np.count_nonzero(signs < 0))
+        swing = min(1.0, np.count_nonzero(free) / smaller) * np.abs(margins).mean()
+        wrong = -np.maximum(np.abs(margins), swing)
+        guesses = signs * np.select(
+            [free, values.coef != 0], [wrong, np.minimum(margins, 0)], margins
+        )
+        return np.where(np.isfinite(values.held_out), values.held_out, guesses)
+
+    def _without_one_copy(self, values: PairValues, held_out: Array, weights: Array) -> Array:
+        """The value that each row would get if only one of its copies were held out.
+
+        The other copies take over its coefficient as far as their bound allows. The value moves
+        from the training value to the held-out one in proportion to what they cannot take.
+        """
+        used = weights * self._bound_share(values, weights)
+        kept = np.divide(weights - 1, used, out=(weights > 1) * 1.0, where=used > weights - 1)
+        moved: Array = held_out + kept * (values.trained - held_out)
+        return moved
+
+    @cached_property
+    def _contested(self) -> Array:
+        """Whether each merged row occurs with another class too.
+
+        Such a row does recur in the source. Holding all its copies out would also hand it to the
+        other class, which is not what a fresh row meets.
+        """
+        data = self._data
+        hashes = hash_rows(Table(data.matrix), np.zeros(len(data.matrix)), Team())[data.order]
+        _, places, counts = np.unique(hashes, return_inverse=True, return_counts=True)
+        contested: Array = counts[places] > 1
+        return contested
+
+
+def _drawn_in(held_out: Array, values: PairValues) -> tuple[Array, Array]:
+    """The held-out and training values, with any that lie far beyond the rest brought nearer.
+
+    A row with a fill value of 1e20 has a decision value to match. Its probability is bounded, and
+    so is its loss, but in Platt's likelihood it would outweigh every other row.
+    """
+    trained = values.trained
+    if max(np.abs(held_out).max(), np.abs(trained).max()) <= _FAR_VALUE:
+        return held_out, trained
+    sizes = [np.median(np.abs(trained[side])) for side in (values.positive, ~values.positive)]
+    reach = _FAR_VALUE * max(1.0, float(min(sizes)))
+    return held_out.clip(-reach, reach), trained.clip(-reach, reach)
+
+
+def _suit_copies(
+    cautious: tuple[float, float],
+    held_out: Array,
+    copy_out: Array,
+    trained: Array,
+    positive: Array,
+    weights: Array,
+    prior: float,
+    doubt: float,
+    n_rows: float,
+) -> tuple[float, float]:
+    """The best sigmoid for rows that recur, among those that do nearly as well on unseen rows.
+
+    If the source repeats itself, fresh rows get values like `copy_out`. If the copies only stand
+    for weights, they get values like `held_out`, to which `cautious` was fitted. The training set
+    is the same either way, so the sigmoid has to serve both.
+    """
+    labels = positive, weights, prior
+    most_loss = _LOSS_FACTOR * log_loss(held_out, *labels, *cautious) + _LOSS_ALLOWANCE
+    both = np.r_[held_out, copy_out], np.tile(trained, 2), np.tile(positive, 2)
+    for share in _UNSEEN_SHARES:
+        mixed = np.r_[share * weights, (1 - share) * weights]
+        found = cautious_platt(*both, mixed, prior, doubt, n_rows)
+        if log_loss(held_out, *labels, *found) <= most_loss:
+            return found
+    return cautious

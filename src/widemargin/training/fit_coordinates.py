@@ -1,0 +1,99 @@
+"""The coordinates in which a fit sees a built-in kernel."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from widemargin.core.arrays import Array, Csr, Matrix, stack
+from widemargin.core.kernels import Kernel, Scaling
+from widemargin.core.settings import Settings
+from widemargin.engine.gram.grams import FeatureGram
+from widemargin.engine.linear.gram import LinearGram
+from widemargin.engine.rows.kernel_view import Geometry
+from widemargin.engine.runtime.team import Team
+from widemargin.model.hyperplanes import Hyperplanes, too_many_weights
+
+from .formulations import Machine
+
+_SMALL_OFFSET = 100  # times a centred row's length: it costs a kernel value four digits
+
+
+class Space:
+    """Set by the typical rows of `geometry`. It keeps no rows, and serves any others too."""
+
+    def __init__(
+        self, geometry: Geometry, kernel: Kernel, scaling: Scaling | None, settings: Settings
+    ) -> None:
+        self._name = kernel.name
+        floating = (
+            self._name == "linear" and settings.bias == "free" and settings.task != "outliers"
+        )
+        self.frame = geometry.frame(kernel, scaling, floating)
+        self._used, self._n_features = geometry.used, geometry.n_features
+        # Where the centre lies in the kernel's own coordinates.
+        self._centre = geometry.frame(kernel, scaling).lift if floating else self.frame.lift
+
+    def gram(self, geometry: Geometry, team: Team) -> FeatureGram:
+        rows = geometry.rows(self.frame, team)
+        if self._name != "linear":
+            return FeatureGram(rows)
+        assert self.frame.lift is not None
+        return LinearGram(rows, self.frame.lift)
+
+    def spread(self, gram: FeatureGram) -> float:
+        """A typical size of the kernel's variation."""
+        if isinstance(gram, LinearGram) and gram.uneven:
+            return max(gram.usual_square, 1e-100)
+        typical = max(gram.rounding(True).typical, 1e-100)
+        if self._name == "rbf":
+            # Its values are all near 1 at a small gamma, so their rounding does not shrink with
+            # their variation. A margin must stand clear of both.
+            typical = 16 * math.sqrt(typical)
+        return typical if self._name in ("linear", "poly") else min(typical, 1.0)
+
+    def linear_model(
+        self, gram: LinearGram, machines: Sequence[Machine], sparse: bool
+    ) -> tuple[Hyperplanes | None, Array]:
+        """The weights of a linear kernel's machines, whose rows are those of `gram`, and the
+        intercepts for rows that are not centred.
+
+        Many classes of wide rows have far more weights than the rows have entries. There the
+        weights are left out, provided that the coefficients can stand for them.
+        """
+        centre, rows = self._centre, gram.rows
+        assert centre is not None
+        intercepts = np.array([machine.intercept for machine in machines])
+        if too_many_weights(len(machines), rows) and self._coefficients_serve(gram, machines):
+            every = np.arange(rows.n_rows)
+            shifts = rows.project(every, (centre - gram.lift)[None], Team())[0]
+            return None, intercepts - [(one.coef * shifts[one.rows]).sum() for one in machines]
+
+        lines, at_centre = [], intercepts.copy()
+        for index, machine in enumerate(machines):
+            weights = machine.weights
+            if weights is None:
+                weights = gram.weights(machine.rows, machine.coef, Team())
+            # The machine's kernel is taken about the centre less `gram.lift`.
+            at_centre[index] += (weights * gram.lift).sum()
+            intercepts[index] -= (weights * (centre - gram.lift)).sum()
+            lines.append(self._in_input_columns(weights * self.frame.scale, sparse))
+        centre_row = self._in_input_columns(self.frame.centre, sparse)
+        return Hyperplanes(stack(lines), centre_row, at_centre), intercepts
+
+    def _coefficients_serve(self, gram: LinearGram, machines: Sequence[Machine]) -> bool:
+        """Whether sums over the support vectors, which are not centred, would keep their digits."""
+        assert self._centre is not None
+        if gram.uneven or any(machine.weights is not None for machine in machines):
+            return False
+        return bool(np.square(self._centre).sum() <= _SMALL_OFFSET**2 * gram.usual_square)
+
+    def _in_input_columns(self, values: Array, sparse: bool) -> Matrix:
+        """One row, from a value for each column in use."""
+        if not sparse:
+            return values[None].copy()
+        row = Csr.from_dense(values[None])
+        indices = row.indices if self._used is None else self._used[row.indices]
+        return Csr(row.data, indices, row.indptr, (1, self._n_features))

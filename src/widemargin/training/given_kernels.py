@@ -1,0 +1,65 @@
+"""Kernel values that the user supplies, as a matrix or through a function."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from widemargin.core.arrays import Array, Csr
+from widemargin.core.kernels import Kernel, Scaling
+from widemargin.engine.gram.grams import CalledGram, Gram, StoredGram
+from widemargin.engine.rows.kernel_view import call_kernel
+from widemargin.engine.solver.rounds import WHOLE_SIZE
+
+from .training_set import TrainingSet
+
+
+@dataclass(frozen=True, eq=False)
+class Given:
+    gram: Gram
+    spread: float
+    """A typical size of the kernel's variation."""
+    computed: int = 0
+    """The kernel values that it took to get this far."""
+
+
+def precomputed(data: TrainingSet) -> Given:
+    matrix = data.matrix
+    if isinstance(matrix, Csr):
+        raise TypeError("Sparse precomputed kernels are not supported. Pass a dense array.")
+    if matrix.shape[0] != matrix.shape[1]:
+        raise ValueError(
+            f"Precomputed matrix must be a square matrix, but X has shape {matrix.shape}. "
+            "Pass the kernel of every training row with every other."
+        )
+    spread = _checked_spread(matrix)
+    rows_contiguous = matrix.T if matrix.flags.f_contiguous else np.ascontiguousarray(matrix)
+    return Given(StoredGram(rows_contiguous, data.order), spread)
+
+
+def called(data: TrainingSet, kernel: Kernel, scaling: Scaling | None) -> Given:
+    matrix, order = data.matrix, data.order
+
+    def block(rows: Array, columns: Array) -> Array:
+        return call_kernel(kernel, scaling, matrix[order[rows]], matrix[order[columns]])
+
+    sample = np.arange(0, len(order), math.ceil(len(order) / WHOLE_SIZE))
+    values = block(sample, sample)
+    gram = StoredGram(values, sample) if len(sample) == len(order) else CalledGram(block)
+    return Given(gram, _checked_spread(values), values.size)
+
+
+def _checked_spread(square: Array) -> float:
+    """The spread of a block of a user's kernel, which is refused unless it is symmetric."""
+    size = max(float(square.max()), -float(square.min()))
+    for start in range(0, len(square), 128):
+        band = slice(start, start + 128)
+        skew = np.abs(square[band, start:] - square[start:, band].T)
+        if skew.max() > 1e-5 * size:
+            raise ValueError(
+                f"The kernel is not symmetric: k(a, b) and k(b, a) differ by {skew.max():.3g}. "
+                "Use (K + K.T) / 2."
+            )
+    return max(float(np.abs(square.diagonal() - square[0]).mean()), 1e-100)
