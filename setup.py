@@ -13,6 +13,10 @@ CHECKED = os.environ.get("WIDEMARGIN_BOUNDS_CHECKS") == "1"
 # Contraction is off so that the code alone decides where a multiply and an add fuse.
 OPTIMISATION = ["-O1", "-g"] if CHECKED else ["-O3", "-g0"]
 FLAGS = ["/O2"] if sys.platform == "win32" else [*OPTIMISATION, "-ffp-contract=off"]
+# Symbol tables serve only debuggers and profilers.
+LINK_FLAGS = ["-s"] if sys.platform == "linux" and not CHECKED else []
+# Cython generates this module. It holds the memoryview code, which each would otherwise carry.
+SHARED = "widemargin._cyutility"
 # With GCC and Clang each function in csrc names its own instruction set. MSVC takes one for a whole
 # file, and without it mixes SSE code in with the vector intrinsics, which is slow. No other file
 # may get these flags, because the others run on every CPU.
@@ -50,22 +54,39 @@ def extension(source: Path) -> Extension:
         include_dirs=["csrc", "src/widemargin/include"],
         depends=[path.as_posix() for path in sorted(Path("csrc").glob("*.h"))],
         extra_compile_args=FLAGS,
+        extra_link_args=LINK_FLAGS,
     )
 
 
-setup(
-    ext_modules=cythonize(
-        [extension(source) for source in sorted(Path("src").rglob("*.pyx"))],
+def compiled_modules() -> list[Extension]:
+    modules = [extension(source) for source in sorted(Path("src").rglob("*.pyx"))]
+    shared = Extension(SHARED, [], extra_compile_args=FLAGS, extra_link_args=LINK_FLAGS)
+    return cythonize(
+        [shared, *modules],
         build_dir="build/checked" if CHECKED else "build/cython",
         include_path=["src"],
+        nthreads=min(os.cpu_count() or 1, 8),
+        shared_utility_qualified_name=SHARED,
         compiler_directives={
             "language_level": 3,
             "boundscheck": CHECKED,
             "initializedcheck": CHECKED,
             "wraparound": False,
             "cdivision": True,
+            # Pickling and Python-like function objects would add code to every module. Signatures
+            # go in the docstrings instead, in the form that `inspect`, and so stubtest, can read.
+            "auto_pickle": False,
+            "binding": False,
+            "embedsignature": True,
+            "embedsignature.format": "clinic",
         },
-    ),
-    cmdclass={"build_ext": BuildExtensions},
-    options={"build_ext": {"parallel": True}},
-)
+    )
+
+
+# On macOS and Windows, each of Cython's worker processes imports this file.
+if __name__ == "__main__":
+    setup(
+        ext_modules=compiled_modules(),
+        cmdclass={"build_ext": BuildExtensions},
+        options={"build_ext": {"parallel": True}},
+    )

@@ -6,8 +6,7 @@ from numpy.testing import assert_allclose
 from scipy.optimize import minimize
 from scipy.special import expit, logit
 
-from widemargin.engine.predict.logistic import fit_logistic
-from widemargin.engine.predict.platt import cautious_platt
+from widemargin.engine.predict.platt import cautious_platt, fit_logistic
 from widemargin.engine.solver.alignment import fold_shift
 from widemargin.training.calibration.sigmoids import effective_count
 

@@ -16,8 +16,7 @@ from widemargin.engine.predict.kernel_values import kernel_matrix, kernel_sums
 from widemargin.training.train import train
 
 from .arguments import dense_rows, flat_numbers, gaussian, positive_number, signed_labels
-from .direct import direct_sum
-from .gather import gather_support
+from .one_query import direct_sum, gather_support
 
 PairFunction = Callable[..., float]
 

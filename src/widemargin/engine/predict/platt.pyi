@@ -1,5 +1,6 @@
 from widemargin.core.arrays import Array
 
+def fit_logistic(values: Array, pro: Array, con: Array) -> tuple[float, float]: ...
 def cautious_platt(
     held_out: Array,
     trained: Array,

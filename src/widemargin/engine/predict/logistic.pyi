@@ -1,3 +1,0 @@
-from widemargin.core.arrays import Array
-
-def fit_logistic(values: Array, pro: Array, con: Array) -> tuple[float, float]: ...

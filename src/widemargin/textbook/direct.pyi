@@ -1,3 +1,0 @@
-from widemargin.core.arrays import Array
-
-def direct_sum(vectors: Array, coef: Array, query: Array, is_rbf: bool, gamma: float) -> float: ...
