@@ -13,8 +13,8 @@ import pytest
 import widemargin as wm
 from command_helpers import write_rows
 from raw_columns import with_column
+from widemargin.exports.libsvm_model import write_libsvm_model
 from widemargin.formats.libsvm.layout import in_libsvm_order
-from widemargin.formats.libsvm.model import write_libsvm_model
 from widemargin.formats.libsvm.probability import density_marks, laplace_scale
 from widemargin.model.probabilities import Calibration
 

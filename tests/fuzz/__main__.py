@@ -9,7 +9,12 @@ import atheris
 
 name, corpus = sys.argv.pop(1), Path(sys.argv[1])
 with atheris.instrument_imports(
-    include=["widemargin.formats", "widemargin.model", "widemargin.preparation"]
+    include=[
+        "widemargin.exports",
+        "widemargin.formats",
+        "widemargin.model",
+        "widemargin.preparation",
+    ]
 ):
     target = import_module(f"fuzz.{name}")
     seeds = list(target.seeds())

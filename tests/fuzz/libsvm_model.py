@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from widemargin.formats.libsvm.model import read_libsvm_model, write_libsvm_model
+from widemargin.exports.libsvm_model import write_libsvm_model
+from widemargin.formats.libsvm.model import read_libsvm_model
 from widemargin.formats.libsvm.probability import probability_numbers
 from widemargin.formats.libsvm.text import LibsvmError
 

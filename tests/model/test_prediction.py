@@ -18,7 +18,7 @@ import widemargin as wm
 from made_up import CASES, made_up_model, queries_for
 from widemargin.core.class_pairs import class_pairs
 from widemargin.core.kernels import Kernel
-from widemargin.engine.predict import votes as ballots
+from widemargin.engine.predict import votes
 from widemargin.engine.predict.expansion import Expansion
 from widemargin.model import predictor as prediction
 
@@ -172,9 +172,9 @@ def test_labels_of_rows_beyond_float32s_range(kernel, scale, panels):
 def test_a_winner_is_named_only_if_no_error_could_change_it(n_classes):
     rng = np.random.default_rng(n_classes)
     values = rng.integers(-3, 4, (len(class_pairs(n_classes)), 2000)).astype(float)
-    exact = ballots.winners(values, np.zeros(2000), n_classes)
+    exact = votes.winners(values, np.zeros(2000), n_classes)
     assert_array_equal(exact, naive_winners(values.T, n_classes))
-    screened = ballots.winners(values, np.full(2000, 1.5), n_classes)
+    screened = votes.winners(values, np.full(2000, 1.5), n_classes)
     named = screened >= 0
     assert 50 < named.sum() < 1950
     for _ in range(20):
@@ -186,9 +186,7 @@ def test_one_against_rest_is_scikit_learns():
     from sklearn.utils.multiclass import _ovr_decision_function
 
     values = np.random.default_rng(0).integers(-2, 3, (50, 10)) / 3
-    assert_allclose(
-        ballots.one_against_rest(values), _ovr_decision_function(values < 0, -values, 5)
-    )
+    assert_allclose(votes.one_against_rest(values), _ovr_decision_function(values < 0, -values, 5))
 
 
 @pytest.mark.parametrize("task, label", [("classify", "b"), ("outliers", -1)])

@@ -18,9 +18,9 @@ from widemargin.core.resources import resolve_threads
 from widemargin.core.settings import ParameterError, Settings
 from widemargin.engine.runtime.team import Team
 from widemargin.model.model import Model
-from widemargin.training import train as training
 from widemargin.training.assembly import assemble
 from widemargin.training.progress import Meter, pair_costs
+from widemargin.training.train import train as train_locally
 
 from .crew import Crew
 from .fitting import ClusterFitter
@@ -69,7 +69,7 @@ def train(
 
 
 def _settings(keywords: dict[str, Any]) -> Settings:
-    known = inspect.signature(training.train).parameters
+    known = inspect.signature(train_locally).parameters
     for name, value in keywords.items():
         if name not in known:
             raise TypeError(f"train() got an unexpected keyword argument {name!r}")

@@ -8,9 +8,9 @@ from widemargin.model.model import Model
 from widemargin.model.model_check import check_model
 
 _WRITERS = {
-    ".c": ("widemargin.exports.c_source", "write_c"),
-    ".onnx": ("widemargin.exports.onnx_model", "write_onnx"),
-    ".libsvm": ("widemargin.formats.libsvm.model", "write_libsvm_model"),
+    ".c": ("c_source", "write_c"),
+    ".onnx": ("onnx_model", "write_onnx"),
+    ".libsvm": ("libsvm_model", "write_libsvm_model"),
 }
 
 
@@ -36,4 +36,4 @@ def export(model: Model, path: FilePath) -> None:
             f"{path}: the ending chooses the format, and must be one of {', '.join(_WRITERS)}."
         )
     module, function = _WRITERS[ending]
-    getattr(import_module(module), function)(model, path)
+    getattr(import_module(f".{module}", __package__), function)(model, path)

@@ -18,7 +18,7 @@ from widemargin.core.arrays import Array, Csr, Matrix, dense
 from widemargin.core.class_pairs import pair_table, predicted_labels
 from widemargin.core.inputs import check_queries
 from widemargin.core.resources import resolve_threads
-from widemargin.engine.predict import votes as ballots
+from widemargin.engine.predict import votes
 from widemargin.engine.predict.evaluator import Evaluator
 from widemargin.engine.predict.expansion import Coefficients, Expansion, merge_equal_rows
 from widemargin.engine.predict.folded import Hyperplanes, Polynomial, fold, polynomial_cost
@@ -196,7 +196,7 @@ class Predictor:
         if not np.isfinite(values).all():
             raise ValueError(_OVERFLOW)
         if choosing:
-            return ballots.winners(values, np.zeros(len(queries)), self.n_classes)
+            return votes.winners(values, np.zeros(len(queries)), self.n_classes)
         return np.ascontiguousarray(values.T)
 
     def _screened(self, queries: Matrix, team: Team) -> Array:
@@ -208,7 +208,7 @@ class Predictor:
             return self._exact(queries, team, True)
         values, errors = expansion.screen(self._placed(queries, team), team)
         values += self.intercept[:, None]
-        winners = ballots.winners(values, errors, self.n_classes)
+        winners = votes.winners(values, errors, self.n_classes)
         if len(doubtful := np.flatnonzero(winners < 0)):
             winners[doubtful] = self._exact(queries[doubtful], team, True)
         return winners

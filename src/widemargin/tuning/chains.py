@@ -17,7 +17,7 @@ from widemargin.core.arrays import Array
 from widemargin.core.inputs import to_public
 from widemargin.core.settings import Settings
 from widemargin.core.splits import Split
-from widemargin.engine.predict import votes as ballots
+from widemargin.engine.predict import votes
 from widemargin.engine.runtime.team import Team
 from widemargin.model.model import Model
 from widemargin.training.assembly import assemble
@@ -211,4 +211,4 @@ class _Fold:
             return values[0]
         if len(classes) == 2:
             return classes[(values[0] >= 0).astype(np.intp)]
-        return classes[ballots.winners(values, np.zeros(len(targets)), len(classes))]
+        return classes[votes.winners(values, np.zeros(len(targets)), len(classes))]

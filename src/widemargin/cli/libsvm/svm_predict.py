@@ -16,8 +16,9 @@ from widemargin.core.arrays import Array
 from widemargin.core.atomic import replacing
 from widemargin.core.class_pairs import predicted_labels
 from widemargin.core.kernels import Kernel
+from widemargin.exports.libsvm_model import integer_labels
 from widemargin.formats.libsvm.data import read_queries
-from widemargin.formats.libsvm.model import SingleClass, integer_labels
+from widemargin.formats.libsvm.model import SingleClass
 from widemargin.formats.libsvm.probability import inlier_probability, probability_numbers
 from widemargin.formats.loading import read_any_model
 from widemargin.model.model import Model

@@ -20,16 +20,10 @@ from widemargin.core.arrays import Array
 from widemargin.core.kernels import KERNEL_PARAMETERS, Kernel
 from widemargin.core.limits import MAX_WEIGHT
 from widemargin.core.splits import fold_splits
+from widemargin.exports.libsvm_model import integer_labels, write_libsvm_model, write_single_class
 from widemargin.formats.libsvm.data import kernel_block, read_libsvm
 from widemargin.formats.libsvm.layout import in_libsvm_order
-from widemargin.formats.libsvm.model import (
-    KERNEL_TYPES,
-    SVM_TYPES,
-    SingleClass,
-    integer_labels,
-    write_libsvm_model,
-    write_single_class,
-)
+from widemargin.formats.libsvm.model import KERNEL_TYPES, SVM_TYPES, SingleClass
 from widemargin.formats.libsvm.probability import PROBABILITY_LINES, density_marks, laplace_scale
 from widemargin.model.model import Model
 from widemargin.training.formulations import require_feasible_nu

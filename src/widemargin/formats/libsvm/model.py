@@ -1,4 +1,4 @@
-"""LIBSVM's model files, read and written.
+"""LIBSVM's model files.
 
 With two classes, LIBSVM's decision value is the negative of a `Model`'s: above 0, it picks the
 first label. Otherwise the two agree, and its rho is minus the intercept.
@@ -6,21 +6,19 @@ first label. Otherwise the two agree, and its rho is minus the intercept.
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from typing import Any, NoReturn, TextIO
+from typing import Any, TextIO
 
 import numpy as np
 
-from widemargin.core.arrays import Array, Csr, Matrix
-from widemargin.core.atomic import FilePath, replacing
+from widemargin.core.arrays import Array, Matrix
+from widemargin.core.atomic import FilePath
 from widemargin.core.kernels import KERNEL_PARAMETERS, Kernel
 from widemargin.core.limits import MAX_CLASSES, MAX_FEATURES
 from widemargin.model.model import Model
-from widemargin.model.weight_vectors import needs_weights, weights_as_vectors
 
 from .header import INT_MAX, Header
-from .probability import PROBABILITY_LINES, probability_numbers
+from .probability import PROBABILITY_LINES
 from .text import Chunk, LibsvmError, open_text, read_chunks, stack
 
 # Both are in the order of svm-train's numbers.
@@ -60,112 +58,9 @@ class SingleClass:
         return LibsvmError(path, None, cause)
 
 
-def write_libsvm_model(model: Model, path: FilePath) -> None:
-    """Write a file that LIBSVM's svm-predict reads, or raise ValueError with the reason."""
-    if model.kernel.name == "callable":
-        _refuse_export("a callable kernel", "Use a built-in or precomputed kernel")
-    if model.encoding is not None or model.scaling is not None:
-        _refuse_export(
-            "standardisation or a table's encoding",
-            "Export to .c or .onnx, which hold the scaling. Or scale the rows yourself and train "
-            "on those, and then scale every row that LIBSVM predicts in the same way",
-        )
-    if needs_weights(model):
-        model = weights_as_vectors(model)
-    header = "".join(f"{line}\n" for line in _header_lines(model))
-    with replacing(path) as file:
-        file.write(header.encode())
-        file.writelines(line.encode() for line in _vector_lines(model))
-
-
-def write_single_class(model: SingleClass, path: FilePath) -> None:
-    """With no pair of classes, the lines that have a number for each pair are bare."""
-    lines = [f"svm_type {model.svm_type}", *_kernel_lines(model.kernel)]
-    lines += ["nr_class 1", "total_sv 0", "rho", f"label {model.label}"]
-    if model.has_probabilities:
-        lines += ["probA", "probB"]
-    with replacing(path) as file:
-        file.write("\n".join([*lines, "nr_sv 0", "SV", ""]).encode())
-
-
-def integer_labels(labels: Array) -> Array:
-    """Class labels as LIBSVM holds them, or a ValueError."""
-    for label in labels.tolist():
-        is_number = isinstance(label, int | float | np.number) and labels.dtype.kind not in "mM"
-        if isinstance(label, bool) or not is_number or label % 1 or abs(label) > INT_MAX:
-            _refuse_export(f"the label {label!r}", "Use whole numbers of 32 bits for classes")
-    return labels.astype(np.int64)
-
-
-def _refuse_export(what: str, cure: str) -> NoReturn:
-    raise ValueError(f"A LIBSVM model file cannot hold {what}. {cure}.")
-
-
-def _sign(n_classes: int | None) -> float:
+def libsvm_sign(n_classes: int | None) -> float:
+    """What a `Model`'s decision values are multiplied by to give LIBSVM's."""
     return -1.0 if n_classes == 2 else 1.0
-
-
-def _spell(numbers: Iterable[float]) -> str:
-    return " ".join(repr(number).removesuffix(".0") for number in numbers)
-
-
-def _svm_type(model: Model) -> str:
-    if model.task == "outliers":
-        return "one_class"
-    plain, nu_form = (name for name, task in SVM_TYPES.items() if task == model.task)
-    is_nu = model.params.get("nu") is not None or model.origin.get("svm_type") == nu_form
-    return nu_form if is_nu else plain
-
-
-def _kernel_lines(kernel: Kernel) -> Iterator[str]:
-    yield "kernel_type " + next(key for key, name in KERNEL_TYPES.items() if name == kernel.name)
-    for name in KERNEL_PARAMETERS.get(kernel.name, ()):
-        yield f"{name} {_spell([float(getattr(kernel, name))])}"
-
-
-def _header_lines(model: Model) -> Iterator[str]:
-    n_classes = None if model.classes is None else len(model.classes)
-    yield f"svm_type {_svm_type(model)}"
-    yield from _kernel_lines(model.kernel)
-    yield f"nr_class {n_classes or 2}"
-    yield f"total_sv {len(model.support)}"
-    yield f"rho {_spell((-_sign(n_classes) * model.intercept).tolist())}"
-    if model.classes is not None and model.n_support is not None:
-        yield f"label {_spell(integer_labels(model.classes).tolist())}"
-        if model.calibration is not None:
-            # LIBSVM gives the first of a pair the probability 1 / (1 + exp(A value + B)).
-            yield f"probA {_spell((-model.calibration.slope).tolist())}"
-            yield f"probB {_spell((-_sign(n_classes) * model.calibration.offset).tolist())}"
-        yield f"nr_sv {_spell(model.n_support.tolist())}"
-    if (numbers := probability_numbers(model)) is not None:
-        yield f"{PROBABILITY_LINES[model.task][0]} {_spell(numbers)}"
-    yield "SV"
-
-
-def _vector_lines(model: Model) -> Iterator[str]:
-    coefficients = _sign(None if model.classes is None else len(model.classes)) * model.dual_coef.T
-    base = 0 if model.origin.get("index_base") == 0 else 1
-    for row, coefficient in enumerate(coefficients):
-        if model.kernel.name == "precomputed":
-            pairs = {0: int(model.support[row]) + 1}
-        else:
-            pairs = _entries(model.vectors, row, base)
-            if row == 0:
-                # The format states neither the first index nor the last. Zeros mark them.
-                ends = (0,) * (base == 0) + (base + model.n_features - 1,)
-                pairs = dict(sorted((dict.fromkeys(ends, 0) | pairs).items()))
-        text = "".join([f"{index}:{value!r} " for index, value in pairs.items()])
-        yield f"{_spell(coefficient.tolist())} {text.replace('.0 ', ' ')}\n"
-
-
-def _entries(vectors: Matrix, row: int, base: int) -> dict[int, Any]:
-    if isinstance(vectors, Csr):
-        entries = slice(vectors.indptr[row], vectors.indptr[row + 1])
-        indices, values = vectors.indices[entries], vectors.data[entries]
-    else:
-        indices = np.flatnonzero(vectors[row])
-        values = vectors[row, indices]
-    return dict(zip((indices + base).tolist(), values.tolist(), strict=True))
 
 
 def read_libsvm_model(path: FilePath) -> Model:
@@ -199,7 +94,7 @@ def read_libsvm_file(path: FilePath) -> Model | SingleClass:
     else:
         vectors, base = stack(chunks)
         support, n_features = np.arange(n_vectors), vectors.shape[1]
-    sign = _sign(n_classes if task == "classify" else None)
+    sign = libsvm_sign(n_classes if task == "classify" else None)
     coefficients = np.concatenate([np.zeros((0, n_classes - 1)), *(c.leading for c in chunks)])
     return Model(
         task=task,
@@ -263,7 +158,7 @@ def _read_classes(header: Header, n_classes: int, n_vectors: int) -> dict[str, A
 
         n_pairs = n_classes * (n_classes - 1) // 2
         slope, offset = (header.numbers(key, n_pairs) for key in ("probA", "probB"))
-        fields["calibration"] = Calibration(-slope, -_sign(n_classes) * offset)
+        fields["calibration"] = Calibration(-slope, -libsvm_sign(n_classes) * offset)
     return fields
 
 
