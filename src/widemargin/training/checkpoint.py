@@ -17,7 +17,6 @@ from contextlib import contextmanager
 from hashlib import sha256
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -29,9 +28,7 @@ from widemargin.engine.solver.problem import Problem
 from widemargin.engine.solver.solver import Solver
 
 from .fingerprints import Fingerprint, as_of_first_release
-
-if TYPE_CHECKING:
-    from .fitting import Desk, Fitter
+from .fitting import Desk, Fitter
 
 LEAST_PAUSE, MOST_PAUSE = 1.0, 60.0
 """Seconds between saves. Within these, a kill loses about a tenth of the time spent so far."""

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import fields
 from hashlib import sha256
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,10 +13,8 @@ from widemargin.engine.rows.scans import first_of_equals, hash_rows
 from widemargin.engine.rows.table import Table
 from widemargin.engine.runtime.team import Team
 
+from .fitting import Fitter
 from .training_set import sorted_by_short_hash
-
-if TYPE_CHECKING:
-    from .fitting import Fitter
 
 # These do not move the optimum, so they may change between runs.
 _FREE_SETTINGS = ("memory", "max_iter", "max_rounds", "relax", "probability")

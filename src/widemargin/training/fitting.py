@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import TYPE_CHECKING, Protocol
+from typing import Protocol
 
 import numpy as np
 
@@ -20,7 +21,7 @@ from widemargin.engine.gram.grams import DEAR_VALUE, FeatureGram, Gram, SharedGr
 from widemargin.engine.linear.gram import LinearGram
 from widemargin.engine.rows.kernel_view import Geometry
 from widemargin.engine.runtime.team import Result, Team
-from widemargin.engine.solver.problem import Solution
+from widemargin.engine.solver.problem import Problem, Solution
 from widemargin.engine.solver.rounds import WHOLE_SIZE, Budget
 from widemargin.engine.solver.solver import Solver
 from widemargin.engine.solving import solve
@@ -33,9 +34,6 @@ from .given_kernels import called, precomputed
 from .progress import Meter
 from .shortfalls import largest_feature
 from .training_set import TrainingSet
-
-if TYPE_CHECKING:
-    from .checkpoint import Checkpoint
 
 _POLISHED_ROWS = 256
 # A smaller problem is mostly Python, so threads would only pass the GIL to and fro.
@@ -76,6 +74,13 @@ class Calibrating(Protocol):
 
     def small_folds(self) -> small_pairs.Folds:
         """The same work, for pairs that are solved together."""
+
+
+class Checkpointing(Protocol):
+    def following(
+        self, index: int, desk: Desk, problem: Problem, watch: Callable[[Solver], None] | None
+    ) -> AbstractContextManager[Callable[[Solver], None]]:
+        """Start `problem` where it was left, and give a `watch` that also keeps its state."""
 
 
 class Fitter:
@@ -140,7 +145,7 @@ class Fitter:
         team: Team,
         meter: Meter,
         calibrator: Calibrating | None = None,
-        checkpoint: Checkpoint | None = None,
+        checkpoint: Checkpointing | None = None,
     ) -> list[Machine]:
         """A machine for each problem. `starts` may give each a coefficient for its every row."""
         quick = {} if starts or checkpoint else self._small_pairs(team, meter, calibrator)

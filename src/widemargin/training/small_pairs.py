@@ -15,9 +15,9 @@ from widemargin.engine.runtime.team import Team
 from widemargin.engine.solver.pairs import Pairs
 from widemargin.engine.solver.problem import Problem
 from widemargin.engine.solver.rounds import stages
-from widemargin.training.calibration.sigmoids import PairValues
 
 from .formulations import Machine
+from .pair_values import PairValues
 
 MOST_ROWS = 700
 """Of a pair. Above this, float32 gains more than Python costs."""

@@ -14,11 +14,12 @@ from widemargin.engine.runtime.team import Team
 from widemargin.model.probabilities import Calibration
 from widemargin.training.fitting import Desk, Fitter
 from widemargin.training.formulations import Machine
+from widemargin.training.pair_values import PairValues
 from widemargin.training.small_pairs import Folds
 
 from .common_factor import CommonFactor
 from .held_out import FoldSolver
-from .sigmoids import PairValues, Sigmoid, SigmoidFitter
+from .sigmoids import Sigmoid, SigmoidFitter
 
 # A decision value's rounding error is at most about this share of the sizes of its terms.
 _ROUNDING = 1e-14

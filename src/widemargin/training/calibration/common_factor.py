@@ -17,8 +17,9 @@ from widemargin.engine.runtime.team import Team
 from widemargin.training.assembly import assemble
 from widemargin.training.fitting import Fitter
 from widemargin.training.formulations import Machine
+from widemargin.training.pair_values import PairValues
 
-from .sigmoids import LEAST_ROWS, PairValues, Sigmoid, effective_count
+from .sigmoids import LEAST_ROWS, Sigmoid, effective_count
 
 # The pool's rows keep a held-out value for each class. A sample of them gets a value for each pair.
 _MOST_POOL_VALUES, _MOST_SAMPLE_VALUES = 1_000_000, 1_500_000

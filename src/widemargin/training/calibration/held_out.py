@@ -28,10 +28,11 @@ from widemargin.engine.solver.solver import Solver
 from widemargin.engine.solving import solve
 from widemargin.training.fitting import Desk, Fitter
 from widemargin.training.formulations import Formulation, Machine
+from widemargin.training.pair_values import PairValues
 from widemargin.training.small_pairs import Folds
 from widemargin.training.warm_start import restart
 
-from .sigmoids import LEAST_ROWS, PairValues
+from .sigmoids import LEAST_ROWS
 
 _TOLERANCE = 0.15  # of the margin, or of the values' deviation if that is less
 _CROWDED_SHARE = 0.4  # of the rows. Labels that are pure noise give a half or more.

@@ -14,6 +14,7 @@ from widemargin.engine.rows.scans import hash_rows
 from widemargin.engine.rows.table import Table
 from widemargin.engine.runtime.team import Team
 from widemargin.model.probabilities import Calibration
+from widemargin.training.pair_values import PairValues
 from widemargin.training.training_set import TrainingSet
 
 LEAST_ROWS = 2
@@ -28,23 +29,6 @@ _NOTABLE_EXCESS = 1.25  # nor are copies that raise the number of observations b
 # How much worse a sigmoid may do on unseen rows, as a factor and a sum, to suit repeated rows.
 _LOSS_FACTOR, _LOSS_ALLOWANCE = 1.05, 0.003
 _UNSEEN_SHARES = (1 / 16, 1 / 5, 1 / 2, 4 / 5, 15 / 16)
-
-
-class PairValues(NamedTuple):
-    """What a pair's sigmoid is fitted to. Each array has an entry for each of the pair's rows."""
-
-    rows: Array
-    positive: Array
-    """Whether the row is of the +1 class."""
-    coef: Array
-    trained: Array
-    """The model's own decision values."""
-    held_out: Array
-    """The value that each row gets while it is held out, or NaN if its fold was not solved."""
-    unit: float
-    """A coefficient's bound, for a weight of 1."""
-    term_size: float
-    """About sum_i |coef[i] K[i, i]|, to which a decision value's rounding is in proportion."""
 
 
 class Sigmoid(NamedTuple):
