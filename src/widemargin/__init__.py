@@ -5,8 +5,6 @@ from importlib import import_module
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
 
-__version__ = "0.1.0"
-
 # Each public name loads its module on first use, which keeps `import widemargin` quick.
 _HOMES = {
     "train": "training.train",
@@ -39,6 +37,7 @@ if TYPE_CHECKING:
     from widemargin.core.report import ConvergenceWarning as ConvergenceWarning
     from widemargin.core.report import Progress as Progress
     from widemargin.core.report import Report as Report
+    from widemargin.core.version import __version__ as __version__
     from widemargin.engine.runtime.simd import build_info as build_info
     from widemargin.estimators import *  # noqa: F403
     from widemargin.exports.exporting import export as export
@@ -54,6 +53,8 @@ if TYPE_CHECKING:
 def __getattr__(name: str) -> Any:
     if name == "__all__":
         return _usable_names()
+    if name == "__version__":
+        return import_module(".core.version", __name__).__version__
     if name in _LINEAR_ONLY:
         problem = f"widemargin has no {name}. Use {_LINEAR_ONLY[name]}."
     elif name in _HOMES or name in _SUBMODULES:
@@ -80,7 +81,7 @@ def _load(name: str) -> Any:
 
 def __dir__() -> list[str]:
     # `help` reads every name listed, so none may need an extra that is absent.
-    return sorted({*globals(), *_usable_names(), *_SUBMODULES} - {"dask"})
+    return sorted({*globals(), *_usable_names(), *_SUBMODULES, "__version__"} - {"dask"})
 
 
 def _usable_names() -> list[str]:

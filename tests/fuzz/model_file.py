@@ -3,7 +3,7 @@
 import zipfile
 
 from model_kinds import SAVED
-from widemargin.model.model_file import read_model
+from widemargin.formats.loading import read_model
 
 from .model_use import use
 

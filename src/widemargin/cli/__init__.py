@@ -15,7 +15,7 @@ from contextlib import redirect_stdout
 from importlib import import_module
 from typing import Any, NoReturn
 
-from widemargin import __version__
+from widemargin.core.version import __version__
 
 from .terminal import inert, is_standard_output, note
 

@@ -7,8 +7,8 @@ from collections.abc import Collection
 from pathlib import Path
 
 from widemargin.core.atomic import check_writable
-from widemargin.exports.exporting import check_not_export
 from widemargin.formats.tables.reading import is_table
+from widemargin.model.file_endings import check_not_export
 
 
 def input_path(text: str) -> str:

@@ -4,6 +4,7 @@ from importlib import import_module
 from pathlib import Path
 
 from widemargin.core.atomic import FilePath
+from widemargin.model.file_endings import EXPORT_ENDINGS
 from widemargin.model.model import Model
 from widemargin.model.model_check import check_model
 
@@ -14,15 +15,6 @@ _WRITERS = {
 }
 
 
-def check_not_export(path: FilePath) -> None:
-    """Refuse to save a model file under a name that promises another format."""
-    if Path(path).suffix.lower() in _WRITERS:
-        raise ValueError(
-            f"{path}: a model is a .wm file. For this format, use 'widemargin export' or "
-            "widemargin.export."
-        )
-
-
 def export(model: Model, path: FilePath) -> None:
     """Write `model` as C99 (.c), ONNX (.onnx) or a LIBSVM model (.libsvm), by the path's ending.
 
@@ -31,9 +23,9 @@ def export(model: Model, path: FilePath) -> None:
     """
     check_model(model, "export")
     ending = Path(path).suffix.lower()
-    if ending not in _WRITERS:
+    if ending not in EXPORT_ENDINGS:
         raise ValueError(
-            f"{path}: the ending chooses the format, and must be one of {', '.join(_WRITERS)}."
+            f"{path}: the ending chooses the format, and must be one of {', '.join(EXPORT_ENDINGS)}."
         )
     module, function = _WRITERS[ending]
     getattr(import_module(f".{module}", __package__), function)(model, path)

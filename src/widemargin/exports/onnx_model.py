@@ -7,10 +7,10 @@ import json
 
 import numpy as np
 
-from widemargin import __version__
 from widemargin.core.arrays import Array
 from widemargin.core.atomic import FilePath, replacing
 from widemargin.core.class_pairs import pair_table, predicted_labels
+from widemargin.core.version import __version__
 from widemargin.model.class_names import class_names
 from widemargin.model.model import Model
 from widemargin.model.probabilities import PROBABILITY_FLOOR, Calibration

@@ -31,6 +31,13 @@ def load(path: FilePath, *, n_features: int | None = None) -> Model:
     return widened(model, n_features)
 
 
+def read_model(path: FilePath) -> Model:
+    """Open a file from `Model.save`."""
+    from widemargin.model.model_file import read_fields
+
+    return Model(**vars(read_fields(path)))
+
+
 def read_any_model(path: str) -> Model | SingleClass:
     """As `load`, but it also takes a LIBSVM classifier of one class."""
     with open(path, "rb") as file:
@@ -38,8 +45,6 @@ def read_any_model(path: str) -> Model | SingleClass:
             raise ValueError(f"{path}: a model cannot be read from a pipe. Save it to a file.")
         start = file.read(64)
     if start.startswith(b"PK"):
-        from widemargin.model.model_file import read_model
-
         return read_model(path)
     from widemargin.formats.libsvm.header import HEADER_KEYS
     from widemargin.formats.libsvm.model import read_libsvm_file

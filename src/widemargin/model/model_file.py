@@ -16,7 +16,6 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from widemargin import __version__
 from widemargin.core.arrays import Array, Csr, Matrix
 from widemargin.core.atomic import FilePath, replacing
 from widemargin.core.kernels import KERNEL_NAMES, Kernel, Scaling
@@ -28,10 +27,11 @@ from widemargin.core.limits import (
 )
 from widemargin.core.report import Report
 from widemargin.core.resources import available_memory
-from widemargin.exports.exporting import check_not_export
+from widemargin.core.version import __version__
 
+from .fields import ModelFields
+from .file_endings import check_not_export
 from .hyperplanes import Hyperplanes
-from .model import Model
 from .model_labels import decode_labels, encode_labels
 
 FORMAT = "widemargin model"
@@ -51,7 +51,7 @@ class _RefusedError(Exception):
     """A file that may be sound, but that cannot be opened here."""
 
 
-def write_model(model: Model, path: FilePath) -> None:
+def write_model(model: ModelFields, path: FilePath) -> None:
     check_not_export(path)
     description, arrays = _take_apart(model)
     text = json.dumps(description, indent=1, default=_json_value).encode()
@@ -67,7 +67,7 @@ def write_model(model: Model, path: FilePath) -> None:
             archive.writestr(zipfile.ZipInfo(name), array.ravel().view(np.uint8).data)
 
 
-def read_model(path: FilePath) -> Model:
+def read_fields(path: FilePath) -> ModelFields:
     with open(path, "rb") as file:
         size = os.fstat(file.fileno()).st_size
         try:
@@ -114,7 +114,7 @@ def _matrix_parts(name: str, matrix: Matrix) -> dict[str, Array]:
     return {indptr: matrix.indptr, indices: matrix.indices, name: matrix.data}
 
 
-def _take_apart(model: Model) -> tuple[dict[str, Any], dict[str, Array]]:
+def _take_apart(model: ModelFields) -> tuple[dict[str, Any], dict[str, Array]]:
     kernel, vectors = model.kernel, model.vectors
     if kernel.name == "callable":
         raise ValueError(
@@ -241,7 +241,7 @@ class _Reader:
         _require(dtype or np.isfinite(array).all(), f"'{name}' holds NaN or infinity")
         return array.astype(stored.newbyteorder("="), copy=False).reshape(shape)
 
-    def model(self) -> Model:
+    def model(self) -> ModelFields:
         fields = self.fields
         task = _field(fields, "task", str)
         _require(task in ("classify", "regress", "outliers"), "its task is unknown")
@@ -269,7 +269,7 @@ class _Reader:
                 self.matrix("centre", 1, n_features),
                 self.array("at_centre", n_values),
             )
-        return Model(
+        return ModelFields(
             task=task,
             kernel=kernel,
             n_features=n_features,

@@ -31,12 +31,12 @@ from widemargin.engine.runtime.jobs import Job
 from widemargin.engine.runtime.team import Team
 
 from . import hyperplanes
+from .fields import ModelFields
 from .hyperplanes import too_many_weights
 
 if TYPE_CHECKING:
     from widemargin.engine.predict.evaluator import Shape
 
-    from .model import Model
 
 _BATCH_VALUES = 2**22
 _LARGE_MEAN = 100  # In deviations.
@@ -47,7 +47,7 @@ _OVERFLOW = "X has values so large that the kernel is not finite in float64. Res
 class Predictor:
     """A model's support vectors, made ready once. Any number of threads may share it."""
 
-    def __init__(self, model: Model) -> None:
+    def __init__(self, model: ModelFields) -> None:
         self.kernel, self.scaling, self.encoding = model.kernel, model.scaling, model.encoding
         self.n_features, self.feature_names = model.n_features, model.feature_names
         self.vectors, self.support = model.vectors, model.support

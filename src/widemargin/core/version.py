@@ -1,0 +1,3 @@
+"""The release, where any layer can import it."""
+
+__version__ = "0.1.0"
