@@ -4,10 +4,10 @@ from importlib import import_module
 from pathlib import Path
 
 from widemargin.core.atomic import FilePath
-from widemargin.model.file_endings import EXPORT_ENDINGS
 from widemargin.model.model import Model
 from widemargin.model.model_check import check_model
 
+# file_endings.py lists these endings too, so that `Model.save` can refuse them.
 _WRITERS = {
     ".c": ("c_source", "write_c"),
     ".onnx": ("onnx_model", "write_onnx"),
@@ -23,9 +23,9 @@ def export(model: Model, path: FilePath) -> None:
     """
     check_model(model, "export")
     ending = Path(path).suffix.lower()
-    if ending not in EXPORT_ENDINGS:
+    if ending not in _WRITERS:
         raise ValueError(
-            f"{path}: the ending chooses the format, and must be one of {', '.join(EXPORT_ENDINGS)}."
+            f"{path}: the ending chooses the format, and must be one of {', '.join(_WRITERS)}."
         )
     module, function = _WRITERS[ending]
     getattr(import_module(f".{module}", __package__), function)(model, path)

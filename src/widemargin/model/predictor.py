@@ -10,7 +10,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 from functools import cached_property, partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -20,7 +20,7 @@ from widemargin.core.inputs import check_queries
 from widemargin.core.resources import resolve_threads
 from widemargin.engine.predict import votes
 from widemargin.engine.predict.evaluator import Evaluator
-from widemargin.engine.predict.expansion import Coefficients, Expansion, merge_equal_rows
+from widemargin.engine.predict.expansion import Coefficients, Expansion, Shape, merge_equal_rows
 from widemargin.engine.predict.folded import Hyperplanes, Polynomial, fold, polynomial_cost
 from widemargin.engine.predict.query_row import Placement
 from widemargin.engine.predict.row_sums import GivenSums
@@ -33,10 +33,6 @@ from widemargin.engine.runtime.team import Team
 from . import hyperplanes
 from .fields import ModelFields
 from .hyperplanes import too_many_weights
-
-if TYPE_CHECKING:
-    from widemargin.engine.predict.evaluator import Shape
-
 
 _BATCH_VALUES = 2**22
 _LARGE_MEAN = 100  # In deviations.

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from functools import cached_property
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -22,8 +22,8 @@ from .products import product_costs
 from .query_row import Placement
 from .row_sums import KernelSums, Screen
 
-if TYPE_CHECKING:
-    from .evaluator import Shape
+Shape = tuple[int, int, Array]
+"""What every `Evaluator` is told: the numbers of features and of classes, and the intercept."""
 
 # The cycles that a batch takes to set up, and the fewest queries whose work a panel does.
 _SET_UP_COST = 120_000

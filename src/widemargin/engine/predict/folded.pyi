@@ -1,8 +1,8 @@
 from widemargin.core.arrays import Array
 from widemargin.engine.rows.rows import Rows
 
-from .evaluator import Evaluator, Shape
-from .expansion import Coefficients
+from .evaluator import Evaluator
+from .expansion import Coefficients, Shape
 from .query_row import Placement
 
 class Hyperplanes(Evaluator):

@@ -3,17 +3,18 @@ from typing import Any, TypeAlias
 from widemargin.core.arrays import Array
 from widemargin.engine.rows.rows import Rows
 
-from .evaluator import Evaluator, Shape
+from .evaluator import Evaluator
 from .query_row import Placement
 
+_Shape: TypeAlias = tuple[int, int, Array]
 _Slabs: TypeAlias = list[tuple[int, Any]]
 
 class GivenSums(Evaluator):
-    def __init__(self, shape: Shape, columns: Array, slabs: _Slabs) -> None: ...
+    def __init__(self, shape: _Shape, columns: Array, slabs: _Slabs) -> None: ...
 
 class KernelSums(Evaluator):
     def __init__(
-        self, shape: Shape, placement: Placement, rows: Rows, slabs: _Slabs, cost: float
+        self, shape: _Shape, placement: Placement, rows: Rows, slabs: _Slabs, cost: float
     ) -> None: ...
 
 class Screen(Evaluator):

@@ -1,6 +1,6 @@
 """Calibrates a classifier while its class pairs are solved.
 
-`folds` finds the values that a pair's rows get while they are held out, and `sigmoids` fits the
+`held_out` finds the values that a pair's rows get while they are held out, and `sigmoids` fits the
 pair's sigmoid to them. With more than two classes, `common_factor` then scales all the sigmoids.
 """
 
