@@ -10,13 +10,13 @@ from typing import Any
 
 import numpy as np
 
-from ..engine.csr import Array, Csr, Matrix
-from ..engine.grams import Gram
-from ..engine.linear import LinearGram
-from ..kernels import KERNEL_PARAMETERS
-from ..limits import MAX_SEARCH_CELLS
-from ..settings import ParameterError, Settings
-from ..training_set import TrainingSet
+from widemargin.core.arrays import Array, Csr, Matrix
+from widemargin.core.kernels import KERNEL_PARAMETERS
+from widemargin.core.limits import MAX_SEARCH_CELLS
+from widemargin.core.settings import ParameterError, Settings
+from widemargin.engine.gram.grams import Gram
+from widemargin.engine.linear.gram import LinearGram
+from widemargin.training.training_set import TrainingSet
 
 # In the order of scikit-learn's grids, whose last axis varies fastest.
 AXES = ("C", "coef0", "degree", "epsilon", "gamma", "nu")

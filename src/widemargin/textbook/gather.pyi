@@ -1,3 +1,0 @@
-from ..engine.csr import Array
-
-def gather_support(rows: Array, labels: Array, supports: Array) -> tuple[Array, Array, float]: ...
