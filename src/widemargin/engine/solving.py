@@ -103,8 +103,9 @@ class _LinearAttempts:
             yield self._dual(problem)
             return
         start = replace(problem, variables=problem.variables.copy())
-        start.start_from(np.nan_to_num(path.beta))
-        suits_the_dual = _suits_the_dual(start, gram, path, self.team)
+        if np.isfinite(path.beta).all():
+            start.start_from(path.beta)
+        suits_the_dual = not path.stiff or _suits_the_dual(start, gram, path, self.team)
         if suits_the_dual and not gram.uneven:
             yield self._dual(start)
         path.max_steps = path.steps + self._left().max_steps
@@ -164,10 +165,10 @@ def _followed_path(
 
 
 def _suits_the_dual(problem: Problem, gram: LinearGram, path: ProximalPath, team: Team) -> bool:
-    """Whether the dual solver can finish from here, with room to spare for its rounding."""
+    """Whether the dual solver can finish a stiff problem, with room to spare for its rounding."""
     start = _survey(problem, gram, team)
     tolerance = problem.tolerance(start.top, start.bottom)
-    if start.gap > problem.aim * tolerance and path.stiff and (gram.uneven or not path.system.wide):
+    if start.gap > problem.aim * tolerance and (gram.uneven or not path.system.wide):
         return False  # It would crawl, and the path has a quicker way.
     return max(_violation(problem, start) - max(start.gap, 0), start.blur) < tolerance / 2
 

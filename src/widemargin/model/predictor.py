@@ -76,7 +76,9 @@ class Predictor:
     def _place_weights(self, planes: Hyperplanes, task: str) -> None:
         """Queries are taken from the centre, and each row of weights is then one support vector."""
         order, self.intercept = np.arange(len(planes.weights)), planes.at_centre
-        self.geometry = Geometry(planes.weights, order, False)
+        # Looking up each entry's column is slow, so only rows wider than the model are narrowed.
+        n_entries = len(self.vectors.data) if isinstance(self.vectors, Csr) else self.n_features
+        self.geometry = Geometry(planes.weights, order, self.n_features <= n_entries)
         centre = dense(self.geometry.narrowed(planes.centre))[0]
         length = float(len(centre))
         if isinstance(self.vectors, Csr):

@@ -129,7 +129,7 @@ def group_sums(problem: Problem) -> Array:
     """The sum that each group keeps. One that is zero but for its rounding is zero."""
     beta = problem.variables[1]
     sums = np.zeros(problem.n_groups)
-    for group in range(problem.n_groups):
+    for group in range(problem.n_groups if beta.any() else 0):
         members = beta[problem.groups == group]
         if abs(members.sum()) > 1e-9 * np.abs(members).sum():
             sums[group] = members.sum()

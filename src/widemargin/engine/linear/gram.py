@@ -92,8 +92,6 @@ class LinearGram(FeatureGram):
 
     def nearness(self, rows: Array) -> Array:
         """1 for most rows. For a far longer one, the factor that would bring it among them."""
-        if not self.uneven:
-            return np.ones(len(rows))
         lengths = self.lengths[rows]
         reach = _UNEVEN * max(float(np.median(lengths)), math.sqrt(self.usual_square))
         nearness: Array = reach / np.maximum(lengths, reach)

@@ -69,7 +69,7 @@ class ProximalPath:
         np.clip(self.variables[2:], -far, far, out=self.variables[2:])
         self.bound = float((hi - lo).mean())
         self.weights = np.maximum((hi - lo) / (self.bound * stretch), 1e-100)
-        nearness = gram.nearness(problem.rows).repeat(self.sides)
+        nearness = gram.nearness(problem.rows).repeat(self.sides) if gram.uneven else np.empty(0)
         self.far = np.flatnonzero(nearness < 1)
         self.far_nearness, self.far_weights = nearness[self.far], self.weights[self.far]
         self.far_rows_lag = False
