@@ -11,6 +11,7 @@ from widemargin.engine.runtime.team import Team
 from widemargin.engine.solver.active_set import ActiveSet
 from widemargin.engine.solver.problem import Outcome, Problem
 from widemargin.engine.solver.rounds import Budget
+from widemargin.engine.solver.selection import choose_working_set
 from widemargin.engine.solver.solver import Solver
 
 TOL = 1e-3
@@ -259,11 +260,11 @@ def test_a_survey_finds_the_extremes_the_gap_and_the_multipliers(twin):
     active, n_groups = twin.active, len(twin.members)
     assert_array_equal(active.top[:n_groups], twin.top)
     assert_array_equal(active.bottom[:n_groups], twin.bottom)
-    assert_allclose(active.levels[:n_groups], twin.levels)
+    assert_allclose(active.multipliers[:n_groups], twin.levels)
     widest = (twin.top - twin.bottom).argmax()
     assert active.gap == twin.top[widest] - twin.bottom[widest]
     ends = (twin.rise == twin.top[widest]) | (twin.fall == twin.bottom[widest])
-    assert active.blur == twin.errors[ends].min()
+    assert active.gap_error == twin.errors[ends].min()
     assert active.n_free == twin.free.sum()
 
 
@@ -272,7 +273,7 @@ def test_a_regularized_bias_counts_as_one_more_free_variable(level):
     twin = Variables(1, 1, 0.3)
     active = surveyed(twin.table, twin.sums, twin.groups, level)
     assert active.gap == max(twin.top[0], level) - min(twin.bottom[0], level)
-    assert active.levels[0] == level
+    assert active.multipliers[0] == level
     assert active.objective() == pytest.approx(twin.active.objective() - level**2 / 2)
 
 
@@ -306,7 +307,7 @@ def test_the_duality_gap_is_the_loss_that_the_variables_do_not_account_for(twin,
 
 def test_a_working_set_has_violators_the_worst_among_them_and_the_last_free_variables(twin):
     previous = np.arange(100)
-    chosen = twin.active.worst(40, previous, 1)
+    chosen = choose_working_set(twin.active, 40, previous, 1)
     assert len(set(chosen)) == len(chosen) == 40
     kept = previous[twin.free[previous]][:20]
     assert_array_equal(chosen[40 - len(kept) :], kept)
@@ -314,4 +315,4 @@ def test_a_working_set_has_violators_the_worst_among_them_and_the_last_free_vari
     assert violates[chosen].all()
     ends = (twin.rise == twin.top[twin.groups]) | (twin.fall == twin.bottom[twin.groups])
     assert set(np.flatnonzero(ends)) <= set(chosen)
-    assert_array_equal(twin.active.worst(40, previous, 1), chosen)
+    assert_array_equal(choose_working_set(twin.active, 40, previous, 1), chosen)

@@ -8,6 +8,7 @@ from engine_views import KERNELS, SHAPES, TEAM, around, gram_and_twin, random_ro
 from widemargin.engine.solver.active_set import ActiveSet
 from widemargin.engine.solver.problem import Outcome, Problem
 from widemargin.engine.solver.rounds import Budget
+from widemargin.engine.solver.selection import choose_working_set
 from widemargin.engine.solver.solver import Solver
 
 BUDGET = Budget(2**26)
@@ -97,5 +98,5 @@ def test_ties_do_not_crowd_the_worst_violators_out_of_a_working_set(share_free, 
     variables, groups = np.array([p, beta, 0 * p, 2 + 0 * p]), (rows % n_groups).astype(np.uint8)
     active = ActiveSet(rows, variables, np.zeros((2, len(rows))), groups, n_groups)
     active.survey()
-    chosen = active.worst(40, rows[:10].copy(), 0)
+    chosen = choose_working_set(active, 40, rows[:10].copy(), 0)
     assert len(set(chosen)) == len(chosen) == 40 and set(rows[-4:]) <= set(chosen)

@@ -212,7 +212,7 @@ class Shard:
             len(places),
             np.array(active.top[:n_groups]),
             np.array(active.bottom[:n_groups]),
-            active.blur,
+            active.gap_error,
             np.bincount(groups, minlength=n_groups),
             np.bincount(groups, self._gradient[self._free], n_groups),
         )

@@ -156,7 +156,7 @@ def _followed_path(
             coef = start.coefficients()[near]
             scores = gram.sums(rows, coef, rows, True, team)[0][0]
             band = float(np.ptp(np.quantile(scores, [0.1, 0.9])))
-        band = band or max(start.gap, start.blur)
+        band = band or max(start.gap, start.gap_error)
     if not band > 0:
         return None
     path = ProximalPath(gram, problem, band, budget, team)
@@ -170,11 +170,11 @@ def _suits_the_dual(problem: Problem, gram: LinearGram, path: ProximalPath, team
     tolerance = problem.tolerance(start.top, start.bottom)
     if start.gap > problem.aim * tolerance and (gram.uneven or not path.system.wide):
         return False  # It would crawl, and the path has a quicker way.
-    return max(_violation(problem, start) - max(start.gap, 0), start.blur) < tolerance / 2
+    return max(_violation(problem, start) - max(start.gap, 0), start.gap_error) < tolerance / 2
 
 
 def _violation(problem: Problem, surveyed: ActiveSet) -> float:
-    return problem.violation(surveyed.certain_extremes(), surveyed.level)
+    return problem.violation(surveyed.certain_extremes(), surveyed.bias)
 
 
 def _survey(problem: Problem, gram: LinearGram, team: Team) -> ActiveSet:
@@ -208,7 +208,7 @@ def _close_gap(path: ProximalPath, gram: LinearGram, team: Team) -> Solution:
         beta=active.variables[1],
         coef=active.coefficients(),
         sums=active.sums,
-        levels=active.levels[: active.n_groups],
+        levels=active.multipliers[: active.n_groups],
         extremes=active.certain_extremes(),
         violation=violation,
         objective=certificate.primal - certificate.gap if gap < math.inf else rebuilt.objective(),

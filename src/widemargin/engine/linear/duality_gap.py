@@ -99,7 +99,7 @@ def certify(
         intercept,
     )
     active.survey()
-    levels = np.array(active.levels[: problem.n_groups])
+    levels = np.array(active.multipliers[: problem.n_groups])
 
     # The misfit is v - w, and the doubt is what rounding may have added to it.
     sums, noise = combined[0, width:], ROUNDING * combined[1]
@@ -114,7 +114,7 @@ def certify(
 
     # A variable's loss is its gradient times the bound that the gradient points to.
     gradient = variables[0] - scores.repeat(active.sides) - levels[problem.groups]
-    unfollowed = active.duality_gap(active.levels, 1.0)
+    unfollowed = active.duality_gap(active.multipliers, 1.0)
     primal += (beta * gradient).sum() + unfollowed
     gap = unfollowed + np.square(np.maximum(np.abs(misfit) - doubt, 0)).sum() / 2
     provable_gap = unfollowed + np.square(np.abs(misfit) + doubt).sum() / 2

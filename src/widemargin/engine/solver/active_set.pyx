@@ -1,129 +1,114 @@
 """The variables of some rows, with their gradients, and the linear passes over them."""
 
-from libc.float cimport DBL_MAX
-from libc.math cimport INFINITY, NAN, isfinite, isnan
-from libc.stdint cimport uint8_t, uint64_t
+from libc.math cimport INFINITY, NAN, isfinite
 
 import numpy as np
 
+from .optimality cimport (
+    BETA, HI, LO, P, GroupSurvey, empty_survey, objective_of_bias, objective_of_variable, observe,
+    observe_worst_case, settle, violation_of,
+)
+
+cdef enum:
+    SCORE, ERROR  # the rows of `sums`
+
 
 cdef class ActiveSet:
-    """Variable v belongs to row v // sides, and its gradient is p[v] - score[that row].
+    """Each row has `sides` variables, one or two, and their gradient is p less the row's score.
 
-    `variables` has four rows: p, beta, lo and hi. `sums` has two: each row's score, which is its
-    entry of K beta, and a bound on that score's error. `level` is the gradient of a regularised
-    bias's extra variable, which is the sum of all beta; NaN for a free bias.
+    `variables` is a table of p, beta, lo and hi. `sums` has each row's score, which is its entry of
+    K beta, above a bound on that score's error. Both are changed in place. `bias` is a regularised
+    bias, which is the sum of all beta, or else NaN.
 
-    `survey` sets the rest. In each group, `top` is the largest gradient of a variable that can
-    rise and `bottom` the smallest of one that can fall. `gap` is the widest top - bottom, and
-    `blur` the lesser error of the two variables that set it. `levels` has each group's
-    multiplier: the mean gradient of its free variables, or else the middle of its range.
+    `survey` sets the rest, in the terms of optimality.pxd: each group's `top`, `bottom` and
+    multiplier, with the sum and the number of its free variables' gradients. `gap` is the widest
+    top - bottom, and `gap_error` is the lesser error bound of the two gradients that set it.
     """
 
-    cdef readonly object rows, variables, sums, groups
-    cdef readonly Py_ssize_t n_rows, n_variables, sides, n_groups, n_free, n_support
-    cdef readonly double gap, blur
-    cdef readonly double[2] top, bottom, levels
-    cdef public double level
-    cdef const Py_ssize_t[::1] row
-    cdef const uint8_t[::1] group
-    cdef double[::1] p, beta, lo, hi, score, error
-    # p where the variable can move that way, and otherwise an infinity that never wins.
-    cdef double[::1] rise, fall
-    cdef int shift
-
-    def __init__(self, rows, variables, sums, groups, Py_ssize_t n_groups, double level=NAN):
+    def __init__(self, rows, variables, sums, groups, Py_ssize_t n_groups, double bias=NAN):
         self.rows, self.variables, self.sums, self.groups = rows, variables, sums, groups
-        self.row, self.group, self.n_groups, self.level = rows, groups, n_groups, level
-        cdef double[:, ::1] view = variables
-        self.p, self.beta, self.lo, self.hi = view[0], view[1], view[2], view[3]
-        view = sums
-        self.score, self.error = view[0], view[1]
-        self.n_rows, self.n_variables = self.row.shape[0], self.p.shape[0]
-        self.shift = self.n_variables > self.n_rows
-        self.sides = 1 + self.shift
-        view = np.empty((2, self.n_variables))
-        self.rise, self.fall = view[0], view[1]
+        self._rows, self._groups = rows, groups
+        self.n_groups, self.bias = n_groups, bias
+        cdef double[:, ::1] table = variables
+        self._p, self._beta, self._lo, self._hi = table[P], table[BETA], table[LO], table[HI]
+        table = sums
+        self._scores, self._errors = table[SCORE], table[ERROR]
+        self.n_rows, self.n_variables = self._rows.shape[0], self._p.shape[0]
+        self.side_bits = self.n_variables > self.n_rows
+        self.sides = 1 + self.side_bits
+        table = np.empty((2, self.n_variables))
+        self.p_if_rising, self.p_if_falling = table[0], table[1]
         cdef Py_ssize_t v
         for v in range(self.n_variables):
-            self.post(v)
+            note_bounds(self, v)
             self.n_free += self.is_free(v)
-            self.n_support += self.beta[v] != 0
+            self.n_support += self._beta[v] != 0
 
-    cdef inline bint is_free(self, Py_ssize_t v) noexcept nogil:
-        return (self.lo[v] < self.beta[v]) & (self.beta[v] < self.hi[v])
+    @property
+    def beta(self):
+        return self.variables[BETA]
 
-    cdef inline void post(self, Py_ssize_t v) noexcept nogil:
-        self.rise[v] = self.p[v] if self.beta[v] < self.hi[v] else -INFINITY
-        self.fall[v] = self.p[v] if self.beta[v] > self.lo[v] else INFINITY
+    @property
+    def scores(self):
+        return self.sums[SCORE]
 
     def survey(self):
         cdef Py_ssize_t v, g
-        cdef double up, down
-        cdef double[2] top = [-INFINITY, -INFINITY], bottom = [INFINITY, INFINITY]
-        cdef double[2] top_error = [0, 0], bottom_error = [0, 0], total = [0, 0], count = [0, 0]
+        cdef double score
+        cdef GroupSurvey[2] seen = [empty_survey(), empty_survey()]
         for v in range(self.n_variables):
-            g = self.group[v]
-            up = self.rise[v] - self.score[v >> self.shift]
-            down = self.fall[v] - self.score[v >> self.shift]
-            if up > top[g]:
-                top[g], top_error[g] = up, self.error[v >> self.shift]
-            if up == down:
-                total[g], count[g] = total[g] + up, count[g] + 1
-            if down < bottom[g]:
-                bottom[g], bottom_error[g] = down, self.error[v >> self.shift]
+            score = self._scores[v >> self.side_bits]
+            observe(&seen[self._groups[v]], self.p_if_rising[v] - score,
+                    self.p_if_falling[v] - score, self._errors[v >> self.side_bits])
         for g in range(2):
-            self.levels[g] = multiplier(top[g], bottom[g], total[g], count[g])
-        if not isnan(self.level):
-            top[0], bottom[0] = max(top[0], self.level), min(bottom[0], self.level)
-            self.levels[0] = self.level
-        g = top[1] - bottom[1] > top[0] - bottom[0]
-        self.top, self.bottom, self.gap = top, bottom, top[g] - bottom[g]
-        self.blur = min(top_error[g], bottom_error[g])
+            self.multipliers[g] = settle(&seen[g], self.bias if g == 0 else NAN)
+            self.top[g], self.bottom[g] = seen[g].top, seen[g].bottom
+            self.free_totals[g], self.free_counts[g] = seen[g].free_total, seen[g].n_free
+        cdef Py_ssize_t widest = self.top[1] - self.bottom[1] > self.top[0] - self.bottom[0]
+        self.gap = self.top[widest] - self.bottom[widest]
+        self.gap_error = min(seen[widest].top_error, seen[widest].bottom_error)
 
     def certain_extremes(self):
         """For each group, (top, bottom) at the worst that the errors allow."""
         cdef Py_ssize_t v, g
         cdef double score, error
-        cdef double[2] top = [-INFINITY, -INFINITY], bottom = [INFINITY, INFINITY]
+        cdef GroupSurvey[2] worst = [empty_survey(), empty_survey()]
         for v in range(self.n_variables):
-            g = self.group[v]
-            score, error = self.score[v >> self.shift], self.error[v >> self.shift]
+            score, error = self._scores[v >> self.side_bits], self._errors[v >> self.side_bits]
             if not isfinite(score + error):
                 return [(INFINITY, -INFINITY)] * self.n_groups
-            top[g] = max(top[g], self.rise[v] - score + error)
-            bottom[g] = min(bottom[g], self.fall[v] - score - error)
-        return [(top[g], bottom[g]) for g in range(self.n_groups)]
-
-    cpdef double boundedness(self):
-        """From 0, where every support vector is free, to 1, where all are on a bound."""
-        return max(0, 1 - self.n_free / (self.n_support + 1.0)) ** 2
+            observe_worst_case(&worst[self._groups[v]], self.p_if_rising[v] - score,
+                               self.p_if_falling[v] - score, error)
+        return [(worst[g].top, worst[g].bottom) for g in range(self.n_groups)]
 
     def objective(self):
+        """The dual objective, p.beta - beta'K beta / 2."""
         cdef Py_ssize_t v
-        cdef double total = 0 if isnan(self.level) else -self.level * self.level / 2
+        cdef double total = objective_of_bias(self.bias)
         for v in range(self.n_variables):
-            total += self.beta[v] * (self.p[v] - self.score[v >> self.shift] / 2)
+            total += objective_of_variable(
+                self._p[v], self._beta[v], self._scores[v >> self.side_bits])
         return total
 
-    def duality_gap(self, levels, double trust):
+    def duality_gap(self, multipliers, double error_share):
         """The primal objective of the model with these multipliers, less the dual objective.
 
-        Each variable adds its gradient, taken from its multiplier, times the room that it has left
-        to follow that gradient. Each score may be off by `trust` times its error bound.
+        With g a variable's gradient less its multiplier, it adds max((hi - beta) g, (lo - beta) g).
+        Each score may be off by `error_share` times its error bound.
         """
-        cdef double[2] level = [levels[0], levels[self.n_groups - 1]]
+        cdef double[2] of_group = [multipliers[0], multipliers[self.n_groups - 1]]
         cdef double gradient, error, up, down, total = 0
         cdef Py_ssize_t v
         for v in range(self.n_variables):
-            gradient = self.p[v] - self.score[v >> self.shift] - level[self.group[v]]
-            error, up, down = trust * self.error[v >> self.shift], 0, 0
+            gradient = self._p[v] - self._scores[v >> self.side_bits] - of_group[self._groups[v]]
+            error = error_share * self._errors[v >> self.side_bits]
+            up = down = 0
             if not isfinite(gradient + error):
                 return INFINITY
             if gradient + error > 0:
-                up = (self.hi[v] - self.beta[v]) * (gradient + error)
+                up = (self._hi[v] - self._beta[v]) * (gradient + error)
             if gradient - error < 0:
-                down = (self.lo[v] - self.beta[v]) * (gradient - error)
+                down = (self._lo[v] - self._beta[v]) * (gradient - error)
             total += max(up, down)
         return total
 
@@ -132,13 +117,14 @@ cdef class ActiveSet:
         result = np.empty(self.n_rows)
         cdef double[::1] slack = result
         cdef Py_ssize_t r, v
-        cdef double least, at
+        cdef double nearest, at
         for r in range(self.n_rows):
-            least = INFINITY
-            for v in range(r << self.shift, (r + 1) << self.shift):
-                at = self.score[r] + self.levels[self.group[v]]
-                least = min(least, at - self.rise[v], self.fall[v] - at)
-            slack[r] = least
+            nearest = INFINITY
+            for v in range(r << self.side_bits, (r + 1) << self.side_bits):
+                decision = self._scores[r] + self.multipliers[self._groups[v]]
+                nearest = min(
+                    nearest, decision - self.p_if_rising[v], self.p_if_falling[v] - decision)
+            slack[r] = nearest
         return result
 
     def doubtful(self, double margin, double small):
@@ -146,127 +132,98 @@ cdef class ActiveSet:
         `margin` of their group's top or bottom."""
         result = np.empty(self.n_rows + 1, np.intp)
         cdef Py_ssize_t[::1] places = result
-        cdef Py_ssize_t r, v, count = 0
+        cdef Py_ssize_t r, v, g, count = 0
         cdef double reach
         cdef bint clear
         for r in range(self.n_rows):
-            clear, reach = True, self.error[r] + margin
-            for v in range(r << self.shift, (r + 1) << self.shift):
-                clear &= self.rise[v] - self.score[r] + reach <= self.top[self.group[v]]
-                clear &= self.fall[v] - self.score[r] - reach >= self.bottom[self.group[v]]
+            clear, reach = True, self._errors[r] + margin
+            for v in range(r << self.side_bits, (r + 1) << self.side_bits):
+                g = self._groups[v]
+                clear &= self.p_if_rising[v] - self._scores[r] + reach <= self.top[g]
+                clear &= self.p_if_falling[v] - self._scores[r] - reach >= self.bottom[g]
             places[count] = r
-            count += not (clear or self.error[r] <= small)
+            count += not (clear or self._errors[r] <= small)
         return result[:count]
 
     def variables_of(self, places):
-        return (2 * places[:, None] + (0, 1)).ravel() if self.shift else places
+        """The variables of the rows at `places`."""
+        return (2 * places[:, None] + (0, 1)).ravel() if self.side_bits else places
 
     def subset(self, places):
         """A copy of the rows at `places`."""
         chosen = self.variables_of(places)
         return ActiveSet(
             self.rows[places], self.variables.take(chosen, axis=1), self.sums.take(places, axis=1),
-            self.groups[chosen], self.n_groups, self.level)
-
-    def worst(self, Py_ssize_t size, const Py_ssize_t[::1] previous, uint64_t seed):
-        """Up to `size` variables, newest first: violators from both ends of each group, and up to
-        half that number of the free variables in `previous`.
-
-        Where most support vectors end on a bound, they get there in opposed pairs. The very worst
-        violators then crowd together, all of one sign, and once a few have moved the rest need
-        not. So most are drawn by chance, in proportion to their violation, near violators too.
-        """
-        result = np.empty(size, np.intp)
-        cdef Py_ssize_t[::1] chosen = result
-        cdef Py_ssize_t[::1] candidates = np.empty(self.n_variables + 1, np.intp)
-        keys_array = np.empty(self.n_variables + 1)
-        cdef double[::1] keys = keys_array, ends
-        cdef uint8_t[::1] taken = np.zeros(self.n_variables, np.uint8)
-        cdef Py_ssize_t i, v, end, g, count, quota, ties, sure, n_chosen = 0, n_kept = 0
-        cdef double cut, sign, extreme, key, reach = 0.1 * self.gap * self.boundedness()
-        for i in range(previous.shape[0]):
-            if self.is_free(previous[i]) and n_kept < size // 2:
-                taken[previous[i]] = 2
-                n_kept += 1
-        for end in range(2 * self.n_groups):
-            g, count = end // 2, 0
-            ends, sign = (self.fall, -1) if end % 2 else (self.rise, 1)
-            cut = -self.top[g] if end % 2 else self.bottom[g]
-            for v in range(self.n_variables):
-                key = sign * (ends[v] - self.score[v >> self.shift])
-                candidates[count], keys[count] = v, key
-                count += (key > cut) & (self.group[v] == g) & (taken[v] == 0)
-            ties = quota = (size - n_kept - n_chosen) // (2 * self.n_groups - end)
-            if count > quota:
-                sure = count - 1 - <int>((quota - 1) * max(1 - 2 * self.boundedness(), 0.06))
-                extreme = np.partition(keys_array[:count], sure)[sure]
-                for i in range(count):
-                    seed = seed * 6364136223846793005ULL + 1442695040888963407ULL
-                    key = keys[i] - sign * self.levels[g] + reach
-                    if keys[i] >= extreme:  # Ties with the last sure one must not oust the worst.
-                        keys[i] = INFINITY if keys[i] > extreme else DBL_MAX
-                    else:
-                        keys[i] = max(key / (1 + <int>(seed >> 54)), 0) + min(key, 0)
-                cut = np.partition(keys_array[:count], count - quota)[count - quota]
-                for i in range(count):
-                    ties -= keys[i] > cut
-            for i in range(count):
-                if keys[i] > cut or (keys[i] == cut and ties > 0):
-                    ties -= keys[i] == cut
-                    chosen[n_chosen], taken[candidates[i]] = candidates[i], 1
-                    n_chosen += 1
-        for i in range(previous.shape[0]):
-            if taken[previous[i]] == 2:
-                chosen[n_chosen] = previous[i]
-                n_chosen += 1
-        return result[:n_chosen]
+            self.groups[chosen], self.n_groups, self.bias)
 
     def arrange(self, const Py_ssize_t[::1] chosen):
         """For sorted variables: the same in group order, their rows, a table of their gradient,
         beta, lo and hi, and the number in group 0."""
         cdef Py_ssize_t i, v, g, place = 0, split = 0, count = chosen.shape[0]
-        result = np.empty(count, np.intp), np.empty(count, np.intp), np.empty((4, count))
-        cdef Py_ssize_t[::1] arranged = result[0], rows = result[1]
-        cdef double[:, ::1] table = result[2]
+        arranged_array, rows_array = np.empty(count, np.intp), np.empty(count, np.intp)
+        table_array = np.empty((4, count))
+        cdef Py_ssize_t[::1] arranged = arranged_array, rows = rows_array
+        cdef double[:, ::1] table = table_array
         for g in range(self.n_groups):
             for i in range(count):
                 v = chosen[i]
-                if self.group[v] == g:
-                    arranged[place], rows[place] = v, self.row[v >> self.shift]
-                    table[0, place] = self.p[v] - self.score[v >> self.shift]
-                    table[1, place], table[2, place] = self.beta[v], self.lo[v]
-                    table[3, place] = self.hi[v]
+                if self._groups[v] == g:
+                    arranged[place], rows[place] = v, self._rows[v >> self.side_bits]
+                    table[P, place] = self._p[v] - self._scores[v >> self.side_bits]
+                    table[BETA, place], table[LO, place] = self._beta[v], self._lo[v]
+                    table[HI, place] = self._hi[v]
                     place += 1
             if g == 0:
                 split = place
-        return (*result, split)
+        return arranged_array, rows_array, table_array, split
 
     def assign(self, const Py_ssize_t[::1] chosen, const double[::1] beta):
         """Set the variables `chosen`. Returns the rows whose coefficient changed, and by what."""
-        result = np.empty(chosen.shape[0], np.intp), np.empty(chosen.shape[0])
-        cdef Py_ssize_t[::1] rows = result[0]
-        cdef double[::1] changes = result[1]
+        rows_array, changes_array = np.empty(chosen.shape[0], np.intp), np.empty(chosen.shape[0])
+        cdef Py_ssize_t[::1] rows = rows_array
+        cdef double[::1] changes = changes_array
         cdef Py_ssize_t i, v, count = 0
         cdef double change
         for i in range(chosen.shape[0]):
             v = chosen[i]
-            change = beta[i] - self.beta[v]
+            change = beta[i] - self._beta[v]
             if change == 0:
                 continue
             self.n_free -= self.is_free(v)
-            self.n_support += (beta[i] != 0) - (self.beta[v] != 0)
-            self.beta[v] = beta[i]
+            self.n_support += (beta[i] != 0) - (self._beta[v] != 0)
+            self._beta[v] = beta[i]
             self.n_free += self.is_free(v)
-            self.post(v)
-            self.level += change
-            if count and rows[count - 1] == self.row[v >> self.shift]:
+            note_bounds(self, v)
+            self.bias += change
+            if count and rows[count - 1] == self._rows[v >> self.side_bits]:
                 changes[count - 1] += change
             else:
-                rows[count], changes[count] = self.row[v >> self.shift], change
+                rows[count], changes[count] = self._rows[v >> self.side_bits], change
                 count += 1
-        return result[0][:count], result[1][:count]
+        return rows_array[:count], changes_array[:count]
 
     def coefficients(self):
         """Each row's coefficient: the sum of its variables."""
-        beta = self.variables[1]
-        return beta[::2] + beta[1::2] if self.shift else beta
+        beta = self.beta
+        return beta[::2] + beta[1::2] if self.side_bits else beta
+
+
+cdef inline void note_bounds(ActiveSet active, Py_ssize_t v) noexcept nogil:
+    """Record which ways variable v can move."""
+    active.p_if_rising[v] = active._p[v] if active._beta[v] < active._hi[v] else -INFINITY
+    active.p_if_falling[v] = active._p[v] if active._beta[v] > active._lo[v] else INFINITY
+
+
+def settle_group(double top, double bottom, double free_total, double n_free, double bias):
+    """The top, bottom and multiplier of a group that was surveyed in parts, without its bias."""
+    cdef GroupSurvey group = GroupSurvey(top, bottom, 0, 0, free_total, n_free)
+    cdef double multiplier = settle(&group, bias)
+    return group.top, group.bottom, multiplier
+
+
+def kkt_violation(extremes, double bias):
+    """The largest violation among groups with these (top, bottom)."""
+    cdef double largest = 0
+    for top, bottom in extremes:
+        largest = max(largest, violation_of(top, bottom, bias))
+    return largest

@@ -11,6 +11,16 @@ cdef struct Face:
     double* hi
 
 
+cdef struct Trend:
+    # SMO's progress over a stretch of steps, by which a Newton step is judged.
+    double start_cost, start_gap
+    Py_ssize_t start_free
+    double least_gap, gain
+    double patience  # the stretch's length, in halves of the cost of a factorisation
+
+
+cdef bint newton_pays(const Trend* trend, double cost_now, Py_ssize_t n_free,
+                      double target) noexcept nogil
 cdef size_t face_bytes(Py_ssize_t size) noexcept nogil
 cdef double factor_cost(Py_ssize_t size) noexcept nogil
 cdef double hold_cost(Py_ssize_t size) noexcept nogil

@@ -5,9 +5,11 @@ constraint, and A is the Hessian plus a small ridge. Write A = U'U and r = U'^-1
 d = U^-1 r, and a constraint c.d = 0 takes out of r its component along U'^-1 c. The step goes as
 far as the first bound; that variable is then held, as one more constraint, and the step goes on.
 Where the Hessian is singular the ridge makes d long, and it runs to a bound.
+
+The free variables span a face of the box of bounds, whence the name `Face`.
 """
 
-from libc.math cimport fabs, sqrt
+from libc.math cimport fabs, log, sqrt
 from libc.string cimport memcpy, memset
 
 from widemargin.engine.runtime.jobs cimport POLL_COST
@@ -15,7 +17,19 @@ from widemargin.engine.runtime.simd cimport leaves, round_up, wm_leaves
 
 cdef enum:
     BAND = 48  # rows of U that are brought up to date together
-    VECTORS = 7
+    STRIP = 6  # rows of a band that are, which is what the product's leaf takes at once
+    VECTORS = 7  # before the Hessian: the face's four, and the three that `climb` works in
+
+# Each variable that SMO has just put on a bound foretells this many that a Newton step will hold.
+cdef double HELD_PER_BOUNDED = 4
+# A step is not tried if it would cost more than this many times SMO's last stretch, plus these
+# cycles. So a trend that misleads wastes a bounded share of the time.
+cdef double MOST_COST_OVER_SMO = 4, ALWAYS_AFFORDABLE = 1e6
+# A step stops holding variables after the cost of this many factorisations, plus these cycles.
+cdef double MOST_FACTORISATIONS = 3, EXTRA_HOLDING_CYCLES = 3e7
+# A vector that keeps less than this share of its squared length when the basis is taken out of it
+# has lost digits, and is orthogonalised again. If that happens twice, it lay in the basis's span.
+cdef double LEAST_SHARE_KEPT = 1e-3
 
 
 cdef inline Py_ssize_t stride_of(Py_ssize_t size) noexcept nogil:
@@ -24,22 +38,42 @@ cdef inline Py_ssize_t stride_of(Py_ssize_t size) noexcept nogil:
 
 
 cdef inline Py_ssize_t most_held(Py_ssize_t size) noexcept nogil:
+    """The variables that one step may hold. Each takes a row of memory."""
     return min(size, 64 + size // 2)
 
 
 cdef size_t face_bytes(Py_ssize_t size) noexcept nogil:
+    """The vectors, the Hessian, and a basis of constraints that is also `factor`'s scratch."""
     return (size + max(most_held(size) + 2, BAND) + VECTORS) * stride_of(size) * sizeof(double)
 
 
 cdef double factor_cost(Py_ssize_t size) noexcept nogil:
+    """The cycles to gather the Hessian, 8 for each entry, and to factor it, size^3 / 30."""
     return 2000 + <double>size * size * (8 + size / 30.0)
 
 
 cdef double hold_cost(Py_ssize_t size) noexcept nogil:
+    """The cycles to hold one more variable, which go on two triangular solves."""
     return size * (60 + 0.5 * size)
 
 
+cdef bint newton_pays(const Trend* trend, double cost_now, Py_ssize_t n_free,
+                      double target) noexcept nogil:
+    """Whether SMO, at its present rate, needs longer than a Newton step would.
+
+    SMO narrows the gap geometrically. It spent `spent` to go from `start_gap` to `least_gap`, so
+    it needs spent * log(least_gap / target) / log(start_gap / least_gap) more.
+    """
+    cdef double to_hold = HELD_PER_BOUNDED * max(trend.start_free - n_free, 0)
+    cdef double cost = factor_cost(n_free) + to_hold * hold_cost(n_free)
+    cdef double spent = cost_now - trend.start_cost
+    if n_free < 3 or cost > MOST_COST_OVER_SMO * spent + ALWAYS_AFFORDABLE:
+        return False
+    return spent * log(trend.least_gap / target) > cost * log(trend.start_gap / trend.least_gap)
+
+
 cdef Face face_in(void* memory, Py_ssize_t size) noexcept nogil:
+    """Lay out a face of zeros in `face_bytes(size)` of memory."""
     cdef Face face
     face.size, face.split, face.stride = size, size, stride_of(size)
     face.gradient = <double*>memory
@@ -68,8 +102,13 @@ cdef void eliminate(Face* face, Py_ssize_t first, Py_ssize_t last, Py_ssize_t st
 
 
 cdef int factor(Face* face, double ridge, double* scratch, Stop stop) except -1 nogil:
-    """Turn the upper triangle into U. Returns 0 if the matrix is not positive definite."""
-    cdef Py_ssize_t i, j, band = 0, six = 0
+    """Turn the upper triangle into the Cholesky factor U of the Hessian plus the ridge. Returns 0
+    if that is not positive definite.
+
+    Row i of U is (A[i] - sum over k < i of U[k, i] U[k]) / sqrt(pivot). The sum is taken in three
+    parts, so that most of it is matrix products: earlier bands, earlier strips, and earlier rows.
+    """
+    cdef Py_ssize_t i, j, band = 0, strip = 0
     cdef double* row
     cdef double pivot, unpolled = 0
     for i in range(face.size):
@@ -80,10 +119,10 @@ cdef int factor(Face* face, double ridge, double* scratch, Stop stop) except -1 
             if unpolled > POLL_COST:
                 unpolled = 0
                 stop.poll()
-        if i % 6 == 0:
-            six = i
-            eliminate(face, i, min(i + 6, face.size), band, i, scratch)
-        eliminate(face, i, i + 1, six, i, scratch)
+        if i % STRIP == 0:
+            strip = i
+            eliminate(face, i, min(i + STRIP, face.size), band, i, scratch)
+        eliminate(face, i, i + 1, strip, i, scratch)
         row = face.hessian + i * face.stride
         pivot = row[i] + ridge
         if not pivot > ridge / 8:
@@ -107,6 +146,7 @@ cdef void solve_lower(Face* face, double* x, Py_ssize_t first) noexcept nogil:
 
 
 cdef void solve_upper(Face* face, double* x) noexcept nogil:
+    """x = U^-1 x."""
     cdef Py_ssize_t i
     cdef double* row
     for i in range(face.size - 1, -1, -1):
@@ -132,7 +172,7 @@ cdef bint constrain(Face* face, double* basis, Py_ssize_t n_basis, Py_ssize_t fi
             known = basis + i * face.stride
             leaf.axpy(-leaf.dot(known, added, size), known, added, size)
         length = leaf.dot(added, added, size)
-        if length > 1e-3 * before:
+        if length > LEAST_SHARE_KEPT * before:
             length = 1 / sqrt(length)
             for i in range(size):
                 added[i] *= length
@@ -156,9 +196,9 @@ cdef void balance(double* direction, const double* moving, Py_ssize_t first,
 cdef double climb(Face* face, double ridge, Stop stop) except -1 nogil:
     """Move `face.beta` uphill, within its bounds and group sums. Returns the cost."""
     cdef Py_ssize_t size = face.size, i, held, blocking, n_basis = 0
-    cdef double* residual = face.hi + face.stride
-    cdef double* direction = residual + face.stride
-    cdef double* moving = direction + face.stride
+    cdef double* residual = face.hi + face.stride  # r
+    cdef double* direction = residual + face.stride  # d
+    cdef double* moving = direction + face.stride  # 1 for each variable, until it is held
     cdef double* basis = face.hessian + size * face.stride
     cdef double cost = factor_cost(size), polled = cost, reach, room
     if not factor(face, ridge, basis, stop):
@@ -176,6 +216,7 @@ cdef double climb(Face* face, double ridge, Stop stop) except -1 nogil:
         solve_upper(face, direction)
         balance(direction, moving, 0, face.split)
         balance(direction, moving, face.split, size)
+        # Go the whole way, or the share `reach` of it at which the variable `blocking` is stopped.
         reach, blocking = 1, -1
         for i in range(size):
             room = (face.hi[i] if direction[i] > 0 else face.lo[i]) - face.beta[i]
@@ -189,7 +230,7 @@ cdef double climb(Face* face, double ridge, Stop stop) except -1 nogil:
             break
         face.beta[blocking] = face.hi[blocking] if direction[blocking] > 0 else face.lo[blocking]
         moving[blocking] = 0
-        if cost > 3 * factor_cost(size) + 3e7:
+        if cost > MOST_FACTORISATIONS * factor_cost(size) + EXTRA_HOLDING_CYCLES:
             break
         if not constrain(face, basis, n_basis, blocking, blocking + 1, residual):
             break

@@ -13,9 +13,9 @@ from widemargin.engine.gram.blocks cimport Block
 from widemargin.engine.gram.rounding cimport Rounding
 from widemargin.engine.runtime.jobs cimport Job, Stop
 from widemargin.engine.runtime.simd cimport leaves
-from .active_set cimport multiplier
 from .alignment cimport Fitted, score_shift
-from .smo cimport WorkingSet
+from .optimality cimport multiplier
+from .smo cimport Limits, WorkingSet
 
 cdef struct Result:
     double level, objective, violation, term_size
@@ -108,7 +108,7 @@ cdef class Pairs(Job):
         for side in range(2):
             segment, sign = self.pairs[k, side], 1 - 2 * side
             for row in range(self.starts[segment], self.starts[segment + 1]):
-                work.state[0, size], work.beta[size] = sign, 0
+                work.start_gradient[size], work.beta[size] = sign, 0
                 work.lo[size] = min(sign * boost * self.bounds[row], 0)
                 work.hi[size] = max(sign * boost * self.bounds[row], 0)
                 if rows != NULL:
@@ -120,8 +120,8 @@ cdef class Pairs(Job):
         cdef Py_ssize_t go
         work.begin(work.block.size, NAN, 2)
         for go in range(self.stages.shape[0]):
-            work.descend(max(self.stages[go, 0], least), 1 << 30, self.stages[go, 1], 1, INFINITY,
-                         stop)
+            work.run(Limits(max(self.stages[go, 0], least), 1 << 30, self.stages[go, 1], 1,
+                            INFINITY), stop)
         return 0
 
     cdef int solve(self, Py_ssize_t k, WorkingSet work, Stop stop) except -1 nogil:
@@ -138,7 +138,7 @@ cdef class Pairs(Job):
         for i in range(work.size):
             noise += fabs(work.beta[i]) * self.rounding.noises[rows[i]]
             factor = max(factor, self.rounding.factors[rows[i]])
-            result.objective += work.beta[i] * (work.state[0, i] - scores[i] / 2)
+            result.objective += work.beta[i] * (work.start_gradient[i] - scores[i] / 2)
             result.term_size += fabs(work.beta[i] * work.block.diagonal[i])
             rows[result.count] = rows[i]
             self.coefficient[result.start + result.count] = work.beta[i]
@@ -215,7 +215,7 @@ cdef double survey(WorkingSet work, double* scores, double* gap) noexcept nogil:
         if work.beta[i] != 0:
             leaves(True).axpy(work.beta[i], work.line(i), scores, work.size)
     for i in range(work.size):
-        gradient = work.state[0, i] - scores[i]
+        gradient = work.start_gradient[i] - scores[i]
         top = max(top, gradient) if work.beta[i] < work.hi[i] else top
         bottom = min(bottom, gradient) if work.beta[i] > work.lo[i] else bottom
         if work.lo[i] < work.beta[i] < work.hi[i]:

@@ -77,7 +77,7 @@ class Rounds:
         chosen, rows, table, split = active.arrange(chosen)
         lazy = self._suits_lazy(active, precise)
         block = self._block(rows, precise, lazy)
-        work = WorkingSet(block, table, split, active.level, active.gap)
+        work = WorkingSet(block, table, split, active.bias, active.gap)
         budget, stop = self.budget, self.team.stop
         steps = min(budget.max_steps - self.steps, Budget.max_steps)
         spare = self._n_bytes - len(self._memory)

@@ -5,7 +5,7 @@ from widemargin.engine.runtime.jobs import Stop
 class WorkingSet:
     steps: int
     def __init__(
-        self, block: Block, variables: Array, split: int, level: float, gap: float
+        self, block: Block, variables: Array, split: int, bias: float, gap: float
     ) -> None: ...
     def optimise(
         self,

@@ -23,6 +23,7 @@ from .descent import (
 )
 from .problem import Extremes, Problem, Solution
 from .rounds import Budget, Rounds
+from .selection import boundedness, choose_working_set
 
 _SEEDED_ROWS = 4000
 _BLOCK_SHARE = 0.15  # of the gap, left by solving a working set
@@ -72,7 +73,7 @@ class Solver(Descent[Array]):
             everything.variables[1],
             everything.coefficients(),
             everything.sums,
-            everything.levels[: everything.n_groups],
+            everything.multipliers[: everything.n_groups],
             extremes,
             violation,
             everything.objective(),
@@ -81,7 +82,7 @@ class Solver(Descent[Array]):
             self.rounds.count,
             self.kernel_values,
             self._primal(),
-            everything.duality_gap(everything.levels, LIKELY_ERROR),
+            everything.duality_gap(everything.multipliers, LIKELY_ERROR),
         )
 
     def beta(self) -> Array:
@@ -95,7 +96,9 @@ class Solver(Descent[Array]):
     def _survey(self) -> Standing:
         active = self._active
         active.survey()
-        return Standing(active.gap, active.blur, self.problem.tolerance(active.top, active.bottom))
+        return Standing(
+            active.gap, active.gap_error, self.problem.tolerance(active.top, active.bottom)
+        )
 
     def _plan(self) -> float:
         self._size = self.rounds.size(self._active, self.precise)
@@ -113,7 +116,13 @@ class Solver(Descent[Array]):
         if active.n_variables <= self._size:
             return None
         slacks = active.slacks()
-        count = int(live_per_violator(active.boundedness()) * np.count_nonzero(slacks <= 0)) + 200
+        count = (
+            int(
+                live_per_violator(boundedness(active.n_free, active.n_support))
+                * np.count_nonzero(slacks <= 0)
+            )
+            + 200
+        )
         if count > SHRINK_BELOW * active.n_rows:
             return None
         live = np.flatnonzero(slacks <= np.partition(slacks, count)[count])
@@ -124,7 +133,9 @@ class Solver(Descent[Array]):
         if active.n_variables <= self._size:
             chosen = np.arange(active.n_variables)
         else:
-            self._previous = active.worst(self._size, self._previous, self.rounds.count)
+            self._previous = choose_working_set(
+                active, self._size, self._previous, self.rounds.count
+            )
             chosen, goal = np.sort(self._previous), max(goal, _BLOCK_SHARE * self.gap)
         rows, changes, reached = self.rounds.optimise(active, chosen, goal, self.precise)
         self._spread(active, rows, changes, slice(None))
@@ -150,10 +161,10 @@ class Solver(Descent[Array]):
 
     def _certify(self) -> tuple[Extremes, float]:
         self._previous = _NOTHING
-        return self.all.certain_extremes(), self.all.level
+        return self.all.certain_extremes(), self.all.bias
 
     def _primal(self) -> float:
-        return self.all.objective() + self.all.duality_gap(self.all.levels, 0.0)
+        return self.all.objective() + self.all.duality_gap(self.all.multipliers, 0.0)
 
     def _remember(self) -> None:
         primal = self._primal()
