@@ -21,10 +21,11 @@ from distributed import Client, LocalCluster, wait
 
 import widemargin as wm
 import widemargin.dask
-from widemargin.dask.coordinator import MOST_OFFER
-from widemargin.dask.crew import Crew
-from widemargin.dask.ledger import Batch, Ledger
-from widemargin.dask.shard import Offer, Shard
+from widemargin.dask.coordinator import MOST_CANDIDATES
+from widemargin.dask.messages import Candidates
+from widemargin.dask.pool import WorkerPool
+from widemargin.dask.shard import Shard
+from widemargin.dask.support_set import Batch, SupportSet
 
 from .cases import SELF_CONTAINED, STORED, choose
 from .markdown import duration, figure, table
@@ -50,16 +51,16 @@ class Traffic:
 
 @contextmanager
 def observed() -> Iterator[Traffic]:
-    traffic, ask_each, record = Traffic(), Crew.ask_each, Ledger.record
+    traffic, ask_each, record = Traffic(), WorkerPool.ask_each, SupportSet.record
 
     def rows_held(shard: Shard) -> int:
         return len(shard.matrix)
 
-    def observed_ask(crew: Crew, calls: Any) -> list[Any]:
+    def observed_ask(pool: WorkerPool, calls: Any) -> list[Any]:
         if not traffic.trips:
-            traffic.shard_rows = max(ask_each(crew, [[rows_held]] * len(crew)))
+            traffic.shard_rows = max(ask_each(pool, [[rows_held]] * len(pool)))
         started = time.perf_counter()
-        answers = ask_each(crew, calls)
+        answers = ask_each(pool, calls)
         traffic.seconds_waiting += time.perf_counter() - started
         traffic.trips += 1
         traffic.bytes_to_a_worker += _size(calls[0])
@@ -67,17 +68,17 @@ def observed() -> Iterator[Traffic]:
         arguments = [item for call in calls[0] for item in call.__reduce__()[1]]
         sent = sum(len(item.numbers) for item in arguments if isinstance(item, Batch))
         traffic.batch_rows = max(traffic.batch_rows, sent)
-        if isinstance(answers[0], Offer):
+        if isinstance(answers[0], Candidates):
             traffic.offers.append(sum(len(offer.numbers) for offer in answers))
         return answers
 
-    def observed_record(ledger: Ledger, batch: Batch) -> None:
-        record(ledger, batch)
-        traffic.ledger_rows = max(traffic.ledger_rows, len(ledger))
+    def observed_record(support: SupportSet, batch: Batch) -> None:
+        record(support, batch)
+        traffic.ledger_rows = max(traffic.ledger_rows, len(support))
 
     with (
-        patch.object(Crew, "ask_each", observed_ask),
-        patch.object(Ledger, "record", observed_record),
+        patch.object(WorkerPool, "ask_each", observed_ask),
+        patch.object(SupportSet, "record", observed_record),
     ):
         yield traffic
 
@@ -162,9 +163,9 @@ def measurements(run: Run) -> str:
 def projection(run: Run) -> str:
     traffic, growth = run.traffic, PROJECTED_ROWS / run.n_rows
     # Each row is offered as often as now, in working sets of the largest size.
-    rounds = growth * sum(traffic.offers) / MOST_OFFER
+    rounds = growth * sum(traffic.offers) / MOST_CANDIDATES
     typical_offer = np.average(traffic.offers, weights=traffic.offers)
-    serial = run.serial_seconds * growth * max(MOST_OFFER / typical_offer, 1)
+    serial = run.serial_seconds * growth * max(MOST_CANDIDATES / typical_offer, 1)
     lines = []
     for workers in PROJECTED_WORKERS:
         parallel = run.worker_cpu * growth**2 / (workers * CORES_EACH)
@@ -178,9 +179,10 @@ def projection(run: Run) -> str:
         f"A projection, not a measurement, for {PROJECTED_ROWS:,} such rows on workers of "
         f"{CORES_EACH} cores. It assumes that the workers' time grows as the square of the rows; "
         "that each row is offered and sent as often as measured; that the client's time for a row "
-        f"grows with the working set, to {MOST_OFFER:,} rows; and that all traffic shares one link "
-        f"of {8 * LINK_BYTES_PER_SECOND / 1e9:g} Gbit/s. Once the free variables outnumber half a "
-        f"working set a fit needs more rounds than this, so read it as a floor.\n\n{table(lines)}"
+        f"grows with the working set, to {MOST_CANDIDATES:,} rows; and that all traffic shares "
+        f"one link of {8 * LINK_BYTES_PER_SECOND / 1e9:g} Gbit/s. Once the free variables "
+        "outnumber half a working set a fit needs more rounds than this, so read it as a floor."
+        f"\n\n{table(lines)}"
     )
 
 

@@ -22,8 +22,8 @@ from oracle import assert_converged, kkt_violation
 from raw_columns import with_column
 from widemargin.core.limits import MAX_STANDARDIZED_FEATURES
 from widemargin.dask import coordinator, linear
-from widemargin.dask.crew import share_out
-from widemargin.dask.ledger import Batch, Ledger
+from widemargin.dask.pool import share_out
+from widemargin.dask.support_set import Batch, SupportSet
 
 N_ROWS = 900
 UNEVEN = (0, 60, 0, 500, 1, 339)
@@ -45,7 +45,7 @@ def connection():
 @pytest.fixture
 def client(connection, monkeypatch):
     """Working sets are small, so that small data needs many. Each test must leave nothing."""
-    monkeypatch.setattr(coordinator, "LEAST_OFFER", 128)
+    monkeypatch.setattr(coordinator, "LEAST_CANDIDATES", 128)
     monkeypatch.setattr(linear, "FIRST_ROWS", 128)
     connection.wait_for_workers(2, timeout=60)
     yield connection
@@ -249,7 +249,7 @@ def test_an_interrupt_leaves_nothing(client):
 
 @pytest.mark.parametrize("lost", ["scheduler", "workers"])
 def test_a_lost_cluster_is_a_clear_error(lost, monkeypatch):
-    monkeypatch.setattr(coordinator, "LEAST_OFFER", 128)
+    monkeypatch.setattr(coordinator, "LEAST_CANDIDATES", 128)
     X, y = sample(n_rows=N_ROWS)
     with (
         local_cluster(n_workers=1, processes=False) as cluster,
@@ -387,19 +387,19 @@ def test_quotas_fill_the_working_set_from_what_there_is(seed):
     assert 0 <= quotas.sum() - min(lengths.sum(), 1000) <= quotas.size
 
 
-def test_the_ledger_matches_a_plain_array():
+def test_the_support_set_matches_a_plain_array():
     random = np.random.default_rng(0)
-    X, beta, ledger = random.normal(size=(50, 3)), np.zeros((50, 2)), Ledger(2, 3)
+    X, beta, support = random.normal(size=(50, 3)), np.zeros((50, 2)), SupportSet(2, 3)
     for turn in range(30):
         if turn % 3 == 0:
-            ledger.prune()
-            mark, marked = ledger.mark(), beta.copy()
+            support.prune()
+            mark, marked = support.mark(), beta.copy()
         rows = random.choice(50, 12, replace=False)
         beta[rows] = random.integers(0, 2, (12, 2)) * [1, -2]
-        ledger.record(Batch(rows, X[rows], beta[rows], np.empty(0)))
+        support.record(Batch(rows, X[rows], beta[rows], np.empty(0)))
         for since, before in (None, 0 * beta), (mark, marked):
             coef = before.sum(axis=1)
-            for batch in ledger.batches(7, since):
+            for batch in support.batches(7, since):
                 assert len(batch.numbers) <= 7
                 np.testing.assert_array_equal(batch.vectors, X[batch.numbers])
                 coef[batch.numbers] += batch.change

@@ -145,7 +145,7 @@ def test_it_shrinks_to_the_rows_near_the_margin_and_widens_again():
     sizes = np.array([len(request.targets) for request in gram.requests])
     assert sizes[0] == 4000 and np.median(sizes) < 2000
     narrowest = gram.requests[sizes.argmin()].targets
-    distances = np.abs(np.abs(solution.sums[0] + solution.levels[0]) - 1)
+    distances = np.abs(np.abs(solution.sums[0] + solution.multipliers[0]) - 1)
     assert np.median(distances[narrowest]) < np.median(distances) / 2
     # The rows that were left out catch up only at the end.
     last = gram.requests[-1]
@@ -241,9 +241,9 @@ class Variables:
         self.fall = np.where(self.beta > self.lo, self.gradient, np.inf)
         self.top = np.array([self.rise[members].max() for members in self.members])
         self.bottom = np.array([self.fall[members].min() for members in self.members])
-        self.levels = (self.top + self.bottom) / 2
+        self.multipliers = (self.top + self.bottom) / 2
         if share_free:
-            self.levels = np.array([self.gradient[self.free & m].mean() for m in self.members])
+            self.multipliers = np.array([self.gradient[self.free & m].mean() for m in self.members])
         self.table = np.array([self.p, self.beta, self.lo, self.hi])
         self.active = surveyed(self.table, self.sums, self.groups)
 
@@ -260,7 +260,7 @@ def test_a_survey_finds_the_extremes_the_gap_and_the_multipliers(twin):
     active, n_groups = twin.active, len(twin.members)
     assert_array_equal(active.top[:n_groups], twin.top)
     assert_array_equal(active.bottom[:n_groups], twin.bottom)
-    assert_allclose(active.multipliers[:n_groups], twin.levels)
+    assert_allclose(active.multipliers[:n_groups], twin.multipliers)
     widest = (twin.top - twin.bottom).argmax()
     assert active.gap == twin.top[widest] - twin.bottom[widest]
     ends = (twin.rise == twin.top[widest]) | (twin.fall == twin.bottom[widest])
@@ -284,7 +284,7 @@ def test_the_certain_extremes_allow_for_every_error(twin):
 
 
 def test_a_slack_is_the_distance_from_violating_the_multiplier(twin):
-    level = twin.levels[twin.groups]
+    level = twin.multipliers[twin.groups]
     slacks = twin.by_row(np.minimum(level - twin.rise, twin.fall - level)).min(axis=1)
     assert_allclose(twin.active.slacks(), slacks, atol=1e-12)
 
@@ -300,9 +300,9 @@ def test_a_row_is_in_doubt_if_a_large_error_could_make_it_an_extreme(twin, margi
 
 @pytest.mark.parametrize("trust", [0, 0.1])
 def test_the_duality_gap_is_the_loss_that_the_variables_do_not_account_for(twin, trust):
-    pull = twin.gradient - twin.levels[twin.groups] + trust * twin.errors * [[-1], [1]]
+    pull = twin.gradient - twin.multipliers[twin.groups] + trust * twin.errors * [[-1], [1]]
     gaps = np.maximum(twin.lo * pull, twin.hi * pull) - twin.beta * pull
-    assert twin.active.duality_gap(twin.levels, trust) == pytest.approx(gaps.max(axis=0).sum())
+    assert twin.active.duality_gap(twin.multipliers, trust) == pytest.approx(gaps.max(axis=0).sum())
 
 
 def test_a_working_set_has_violators_the_worst_among_them_and_the_last_free_variables(twin):

@@ -7,7 +7,9 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from quadratic import dual_optimum
-from working_sets import SUMS, Dual, boxes, optimiser, rbf, two_classes
+from widemargin.engine.runtime.jobs import Stop
+from widemargin.engine.solver.active_set import ActiveSet, kkt_violation
+from working_sets import SUMS, Dual, boxes, optimiser, rbf, two_classes, working_set
 
 TARGETS = {np.float32: 1e-3, np.float64: 1e-9}
 each_precision = pytest.mark.parametrize("dtype", TARGETS)
@@ -182,3 +184,26 @@ def test_float32_keeps_its_digits_for_the_differences_among_gradients():
     dual = boxes(rbf(points(50), 0.4), "two groups")
     dual.p += np.where(np.arange(50) < dual.split, 1e8, -1e8)
     dual.assert_solved(optimiser(dual, np.float32)(1e-3), 1e-3)
+
+
+@each_sum
+@pytest.mark.parametrize("max_steps", [0, 10, 10**6])
+def test_a_working_set_certifies_its_variables_as_an_active_set_does(sums, max_steps):
+    dual, rows, (n_groups, regularized) = (
+        boxes(rbf(points(50), 0.4), sums),
+        np.arange(50),
+        SUMS[sums],
+    )
+    work, errors = working_set(dual), np.linspace(0, 0.01, 50)
+    beta = work.optimise(1e-6, max_steps, np.inf, 1.0, 0, Stop())[0][:50]
+    bias = beta.sum() if regularized else np.nan
+    variables, groups = np.array([dual.p, beta, dual.lo, dual.hi]), np.uint8(rows >= dual.split)
+    active = ActiveSet(rows, variables, np.array([dual.K @ beta, errors]), groups, n_groups, bias)
+    active.survey()
+    found, extremes = work.certificate(dual.p, errors), active.certain_extremes()
+    assert_allclose(np.transpose([found["top"], found["bottom"]])[:n_groups], extremes, atol=1e-12)
+    assert_allclose(found["multipliers"][:n_groups], active.multipliers[:n_groups], atol=1e-12)
+    assert found["gap"] == pytest.approx(active.gap)
+    assert found["violation"] == pytest.approx(kkt_violation(extremes, bias))
+    assert found["objective"] == pytest.approx(dual.objective(beta))
+    assert work.certificate(dual.p, errors * np.nan)["violation"] == np.inf

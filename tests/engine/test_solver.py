@@ -38,7 +38,7 @@ def solved(problem, gram, K):
     bias = beta.sum() if problem.regularized else 0
     objective = p @ beta - (scores @ solution.coef + bias**2) / 2
     assert solution.objective == pytest.approx(objective, rel=1e-5)
-    for group, level in enumerate(solution.levels):
+    for group, level in enumerate(solution.multipliers):
         members = problem.groups == group
         drift = level - bias if problem.regularized else (beta - start) @ members
         assert abs(drift) < 1e-10

@@ -19,16 +19,20 @@ class Result(NamedTuple):
     steps: int
 
 
-def optimiser(dual, dtype=np.float64):
-    """A function that optimises `dual`. Each call goes on from where the last one stopped."""
+def working_set(dual, dtype=np.float64):
     size, precise = len(dual.p), dtype == np.float64
     # The memory starts as NaNs, so that a read of padding that was not cleared shows.
     block = Block(np.arange(size), precise, np.full(block_bytes(size, precise), 255, np.uint8))
     block.values()[:, :size] = dual.K
     block.seal()
     table = np.array([dual.p - dual.K @ dual.start, dual.start, dual.lo, dual.hi])
-    level = dual.start.sum() if dual.regularized else np.nan
-    work = WorkingSet(block, table, dual.split, level, dual.gap(dual.start) or 1.0)
+    bias = dual.start.sum() if dual.regularized else np.nan
+    return WorkingSet(block, table, dual.split, bias, dual.gap(dual.start) or 1.0)
+
+
+def optimiser(dual, dtype=np.float64):
+    """A function that optimises `dual`. Each call goes on from where the last one stopped."""
+    work, size = working_set(dual, dtype), len(dual.p)
 
     def optimise(target, max_steps=10**6, max_cost=np.inf, relax=1.0, spare_bytes=0):
         beta, reached = work.optimise(target, max_steps, max_cost, relax, spare_bytes, Stop())

@@ -16,146 +16,161 @@ import numpy as np
 from widemargin.core.arrays import Array, Matrix
 from widemargin.engine.rows.kernel_view import Geometry
 from widemargin.engine.runtime.team import Team
-from widemargin.engine.solver.descent import (
+from widemargin.engine.solver.active_set import settle_group
+from widemargin.engine.solver.descent import Descent, Round, Standing
+from widemargin.engine.solver.policy import (
     SAMPLE_STEP,
-    SHRINK_BELOW,
     SHRUNK_SHARE,
-    Descent,
-    Standing,
-    live_per_violator,
+    ScoreErrors,
+    rows_to_keep,
+    shrinking_pays,
 )
 from widemargin.engine.solver.problem import Extremes, Outcome, Problem, Solution
+from widemargin.engine.solver.selection import boundedness
 from widemargin.engine.solver.solver import Budget, Solver
 
-from .crew import Call, Crew
-from .ledger import Batch, Ledger
-from .shard import Brief, Offer, Survey
+from .messages import Candidates, Certificate, ProblemSpec, Survey
+from .pool import Call, WorkerPool
+from .support_set import Batch, SupportSet
 
-LEAST_OFFER, MOST_OFFER = 4096, 32768
+LEAST_CANDIDATES, MOST_CANDIDATES = 4096, 32768
 """The variables that the shards offer in a round."""
-_OFFER_PER_FREE = 3
-_ROUND_SHARE = 0.2  # of the gap, left by solving a working set
-_OBJECTIVE_ERROR = 3e-6
+# A round costs trips to the workers, so its working set is larger than a local one: it has this
+# many variables for each free one, and takes all that are active if they are within this factor.
+_CANDIDATES_PER_FREE, _ALL_WITHIN = 3, 1.5
+# The share of the gap that is left by solving a working set which cannot hold all the rows near the
+# margin. Less spends the client's time on variables that later rounds will move again.
+_ROUND_SHARE = 0.2
 
 
-class Coordinator(Descent[Sequence[Call]]):
-    """Solves the problem of `brief`. `outline` is that problem with each class as one row."""
+class Coordinator(Descent[Sequence[Call], SupportSet]):
+    """Solves the problem of `spec`. `outline` is that problem with each class as one row."""
 
     always_refreshes = True
 
     def __init__(
         self,
-        crew: Crew,
-        brief: Brief,
+        pool: WorkerPool,
+        spec: ProblemSpec,
         outline: Problem,
         budget: Budget,
         team: Team,
         gauge: Callable[[Problem, float, float | None], None] | None,
     ) -> None:
         super().__init__(outline, budget, precise=False)
-        self.crew, self.brief, self.team, self.gauge = crew, brief, team, gauge
-        self.ledger = Ledger(len(outline.groups) // len(outline.rows), crew.census.n_features)
+        self.pool, self.spec, self.team, self.gauge = pool, spec, team, gauge
+        self.support = SupportSet(len(outline.groups) // len(outline.rows), pool.dataset.n_features)
         self.steps = self.rounds = self.kernel_values = 0
-        self._size = LEAST_OFFER
-        self._pending: list[Call] = []
-        self._best: tuple[float, Ledger] | None = None  # and its primal objective
+        self._working_set_size = LEAST_CANDIDATES
+        self._pending: list[Call] = []  # calls that will go with the next trip
 
     def rows(self, entries: Array) -> tuple[Array, Matrix]:
         """Some rows of the solution: their places in X, and their features."""
-        return self.ledger.numbers[entries], self.ledger.vectors(entries)
+        return self.support.numbers[entries], self.support.vectors(entries)
 
     def solve(self) -> Solution:
-        """Its `coef` and `beta` are those of the ledger's rows. After a loss, call this again."""
+        """Its `coef` and `beta` are for the rows in `support`. After a loss, call this again."""
         self._open()
         outcome, extremes, violation = self._converge()
         return Solution(
-            beta=self.ledger.beta.ravel(),
-            coef=self.ledger.beta.sum(axis=1),
+            beta=self.support.beta.ravel(),
+            coef=self.support.beta.sum(axis=1),
             sums=np.empty((2, 0)),
-            levels=self._levels.tolist(),
+            multipliers=self._multipliers.tolist(),
             extremes=extremes,
             violation=violation,
             objective=self._objective,
             outcome=outcome,
             steps=self.steps,
             rounds=self.rounds,
-            kernel_values=self.kernel_values + self._remote_values,
-            primal=self._primal,
+            kernel_values=self.kernel_values + self._worker_values,
+            primal=self._primal(),
             duality_gap=self._duality_gap,
         )
 
     def _open(self) -> None:
-        """Bring fresh shards to where the ledger is."""
-        self._pending = [call("open", self.brief)]
-        self._seeded = 0  # the rows of the whole, while only a sample is being solved
-        self._shrunk: list[
-            tuple[Any, int]
-        ] = []  # the ledger's mark and the steps at each `_narrow`
+        """Bring fresh shards to where the support set is."""
+        self._pending = [call("open", self.spec)]
+        self._rows_before_sampling = 0  # It is zero unless a sample is being solved.
+        # The support set's mark, and the steps so far, at each `_shrink` that has not been undone.
+        self._shrunk: list[tuple[Any, int]] = []
         shares = starting_shares(self.problem)
-        if shares and not len(self.ledger):
+        if shares and not len(self.support):
             for batch in self._ask(call("start", shares)):
-                self.ledger.record(batch)
-        self._send("apply", self.ledger.batches(self._size), self.precise)
+                self.support.record(batch)
+        self._send("apply", self.support.batches(self._working_set_size), self.precise)
 
-    def _plan(self) -> float:
+    def _size_working_set(self) -> float:
         if not self._shrunk:
-            self.ledger.prune()
-        self._size = min(max(LEAST_OFFER, _OFFER_PER_FREE * self._n_free), MOST_OFFER)
-        return self._size / (int(self._n_rows.sum()) * self.ledger.beta.shape[1])
+            self.support.prune()
+        self._working_set_size = min(
+            max(LEAST_CANDIDATES, _CANDIDATES_PER_FREE * self._n_free), MOST_CANDIDATES
+        )
+        return self._working_set_size / (int(self._n_rows.sum()) * self.support.beta.shape[1])
 
     def _sample(self) -> Sequence[Call] | None:
         n_rows = int(self._n_rows.sum())
-        if len(self.ledger) or n_rows <= SAMPLE_STEP * self._size:
+        if len(self.support) or n_rows <= SAMPLE_STEP * self._working_set_size:
             return None
-        self._seeded = self._seeded or n_rows
-        return [call("thin", 1 / SAMPLE_STEP)] * len(self.crew)
+        self._rows_before_sampling = self._rows_before_sampling or n_rows
+        return [call("shrink_to_sample", 1 / SAMPLE_STEP)] * len(self.pool)
 
-    def _live(self) -> Sequence[Call] | None:
+    def _rows_near_margin(self) -> Sequence[Call] | None:
         """It also ranks the rows, for the round that follows if there is no shrinking."""
-        self._counts = counts = np.array(self._ask(call("rank", self._levels)))
-        violators, n_variables = counts[:, 0].sum(axis=1), int(counts[:, 1].sum())
-        self._bounded = max(1 - self._n_free / (len(self.ledger) + 1), 0) ** 2
-        wanted = (live_per_violator(self._bounded) * violators).astype(int) + 100
-        kept = np.minimum(wanted, self._n_rows)
-        if n_variables <= min(1.5 * self._size, MOST_OFFER):
-            self._offered, self._share = n_variables, 0.0
-        elif self._size < kept.sum() < SHRINK_BELOW * self._n_rows.sum():
-            return [call("narrow", count) for count in kept]
+        self._counts = np.array(self._ask(call("rank", self._multipliers)))
+        violators, lengths = self._counts.swapaxes(0, 1)
+        n_variables = int(lengths.sum())
+        self._boundedness = boundedness(self._n_free, len(self.support))
+        kept = [
+            min(rows_to_keep(own.sum(), self._boundedness, len(self.pool)), n_rows)
+            for own, n_rows in zip(violators, self._n_rows, strict=True)
+        ]
+        if n_variables <= min(_ALL_WITHIN * self._working_set_size, MOST_CANDIDATES):
+            self._n_offered, self._gap_share = n_variables, 0.0
+        elif sum(kept) <= self._working_set_size:
+            # One working set holds all the rows near the margin, so it is the shrunk problem.
+            self._n_offered, self._gap_share = self._working_set_size, SHRUNK_SHARE
+        elif shrinking_pays(sum(kept), self._n_rows.sum()):
+            return [call("shrink", count) for count in kept]
         else:
-            self._offered = self._size
-            self._share = SHRUNK_SHARE if kept.sum() <= self._size else _ROUND_SHARE
+            self._n_offered, self._gap_share = self._working_set_size, _ROUND_SHARE
         return None
 
-    def _advance(self, goal: float) -> tuple[bool, bool]:
-        # Where most support vectors end on a bound, near violators are drawn as well.
-        reach = 0.1 * self.gap * self._bounded
-        asks = [[call("offer", own, reach)] for own in quotas(self._counts, self._offered)]
-        return self._optimise(self.crew.ask_each(asks), max(goal, self._share * self.gap))
+    def _optimise_working_set(self, goal: float) -> Round:
+        asks = [
+            [call("offer", own, self.gap, self._boundedness)]
+            for own in quotas(self._counts, self._n_offered)
+        ]
+        return self._optimise(self.pool.ask_each(asks), max(goal, self._gap_share * self.gap))
 
-    def _narrow(self, part: Sequence[Call]) -> None:
-        self.crew.ask_each([[own] for own in part])
-        self._shrunk.append((self.ledger.mark(), self.steps))
+    def _shrink(self, part: Sequence[Call]) -> None:
+        self.pool.ask_each([[own] for own in part])
+        self._shrunk.append((self.support.mark(), self.steps))
 
-    def _widen(self) -> bool:
+    def _unshrink(self) -> bool:
         mark, steps = self._shrunk.pop()
         if not self._shrunk:
-            self._seeded = 0
-        self._pending.append(call("widen"))
-        self._send("catch_up", self.ledger.batches(self._size, mark), self.precise)
+            self._rows_before_sampling = 0
+        self._pending.append(call("unshrink"))
+        self._send("catch_up", self.support.batches(self._working_set_size, mark), self.precise)
         return self.steps > steps
 
-    def _optimise(self, offers: list[Offer], target: float) -> tuple[bool, bool]:
+    def _optimise(self, offers: list[Candidates], target: float) -> Round:
         """One round. The variables of its problem are the moves, so its p is the gradient."""
-        offer = Offer.joined(offers)
-        vectors, (gradient, beta, lo, hi) = offer.vectors, offer.variables
+        candidates = Candidates.joined(offers)
+        vectors, (gradient, beta, lo, hi) = candidates.vectors, candidates.variables
         rows, whole = np.arange(len(vectors)), self.problem
-        gradient -= self._levels[0] if whole.regularized else 0
+        if whole.regularized:
+            gradient -= self._bias()  # The kernel is K + 1, and the shards' gradients have only K.
         variables = np.array([gradient, np.zeros(len(beta)), lo - beta, hi - beta])
-        problem = Problem(rows, variables, offer.groups, target, whole.n_groups, whole.regularized)
-        gram = self.brief.space.gram(Geometry(vectors, rows, True), self.team)
+        problem = Problem(
+            rows, variables, candidates.groups, target, whole.n_groups, whole.regularized
+        )
+        gram = self.spec.space.gram(Geometry(vectors, rows, True), self.team)
         left = self.budget.after(self.steps, self.rounds)
         solution = Solver(problem, gram, left, self.team).solve()
 
+        # A move to a bound must land exactly on it, which beta + (hi - beta) need not.
         moves = solution.beta
         inside = np.clip(beta + moves, lo, hi)
         after = np.select(
@@ -163,76 +178,82 @@ class Coordinator(Descent[Sequence[Call]]):
         )
         after, beta = after.reshape(len(rows), -1), beta.reshape(len(rows), -1)
         moved = np.flatnonzero((after != beta).any(axis=1))
-        numbers = offer.numbers[moved]
+        numbers = candidates.numbers[moved]
         batch = Batch(numbers, vectors[moved], after[moved], (after - beta)[moved].sum(axis=1))
-        self.ledger.record(batch)
+        self.support.record(batch)
         self._send("apply", [batch], self.precise)
         self.steps += max(solution.steps, len(moved) > 0)
         self.rounds += solution.rounds
         self.kernel_values += solution.kernel_values
-        self.crew.losses = 0
+        self.pool.losses = 0
         if self.gauge is not None:
-            self.gauge(whole, self.gap, len(self.ledger) / self._seeded if self._seeded else None)
+            self.gauge(
+                whole,
+                self.gap,
+                len(self.support) / self._rows_before_sampling
+                if self._rows_before_sampling
+                else None,
+            )
         reached = solution.outcome != Outcome.OUT_OF_PRECISION
-        return len(moved) > 0 and reached, reached
+        return Round(moved=len(moved) > 0 and reached, reached_target=reached)
 
     def _survey(self) -> Standing:
         surveys: list[Survey] = self._ask(call("survey", self.problem.n_groups))
         tops = np.array([survey.top for survey in surveys])
         bottoms = np.array([survey.bottom for survey in surveys])
-        top, bottom = tops.max(axis=0), bottoms.min(axis=0)
+        free_totals = np.sum([survey.free_total for survey in surveys], axis=0)
         n_free = np.sum([survey.n_free for survey in surveys], axis=0)
-        if self.problem.regularized:
-            self._levels = np.array([self.ledger.beta.sum()])
-            top, bottom = np.maximum(top, self._levels), np.minimum(bottom, self._levels)
-        else:
-            # As `ActiveSet.levels`: the mean over the free variables, or else the middle.
-            high, low = (
-                np.where(np.isfinite(top), top, bottom),
-                np.where(np.isfinite(bottom), bottom, top),
-            )
-            totals = np.sum([survey.free_total for survey in surveys], axis=0)
-            with np.errstate(invalid="ignore"):
-                self._levels = np.where(n_free, totals / n_free, (high + low) / 2)
+        groups = zip(tops.max(axis=0), bottoms.min(axis=0), free_totals, n_free, strict=True)
+        settled = [
+            settle_group(top, bottom, total, count, self._bias())
+            for top, bottom, total, count in groups
+        ]
+        top, bottom, self._multipliers = np.array(settled).T
         widest = np.argmax(top - bottom)
-        setters = tops[:, widest].argmax(), bottoms[:, widest].argmin()
+        shards_that_set_the_gap = tops[:, widest].argmax(), bottoms[:, widest].argmin()
         self._n_rows = np.array([survey.n_rows for survey in surveys])
         self._n_free = int(n_free.sum())
         return Standing(
             float(top[widest] - bottom[widest]),
-            min(surveys[shard].blur for shard in setters),
+            min(surveys[shard].gap_error for shard in shards_that_set_the_gap),
             self.problem.tolerance(top.tolist(), bottom.tolist()),
         )
 
+    def _bias(self) -> float:
+        """As `ActiveSet.bias`."""
+        return float(self.support.beta.sum()) if self.problem.regularized else math.nan
+
     def _certify(self) -> tuple[Extremes, float]:
-        answers = self._ask(call("certify", self._levels))
-        extremes, parts, values = map(np.array, zip(*answers, strict=True))
-        top, bottom = extremes[..., 0].max(axis=0), extremes[..., 1].min(axis=0)
-        level = float(self._levels[0])
-        self._objective, gap, self._duality_gap = parts.sum(axis=0).tolist()
+        parts: list[Certificate] = self._ask(call("certify", self._multipliers))
+        tops, bottoms = np.array([part.extremes for part in parts]).T
+        bias = self._bias()
+        self._objective = sum(part.objective for part in parts)
         if self.problem.regularized:
-            self._objective -= level * level / 2
-        self._primal, self._remote_values = self._objective + gap, int(values.sum())
-        return list(zip(top.tolist(), bottom.tolist(), strict=True)), level
+            self._objective -= bias * bias / 2
+        self._computed_gap = sum(part.computed_gap for part in parts)
+        self._duality_gap = sum(part.duality_gap for part in parts)
+        self._worker_values = sum(part.kernel_values for part in parts)
+        return list(zip(tops.max(axis=1).tolist(), bottoms.min(axis=1).tolist(), strict=True)), bias
 
     def _refresh(self, margin: float, small: float) -> None:
         self._pending.append(call("forget_doubtful", margin, small))
-        self._send("catch_up", self.ledger.batches(self._size), True)
-        if abs(sum(self._ask(call("drift")))) > _OBJECTIVE_ERROR * abs(self._objective):
+        self._send("catch_up", self.support.batches(self._working_set_size), True)
+        errors = ScoreErrors(*np.sum(self._ask(call("score_errors")), axis=0))
+        if errors.spoil(self._objective):
             self._pending.append(call("forget_support"))
-            self._send("catch_up", self.ledger.batches(self._size), True)
+            self._send("catch_up", self.support.batches(self._working_set_size), True)
 
-    def _remember(self) -> None:
-        if self.precise and self._primal < (math.inf if self._best is None else self._best[0]):
-            self._best = self._primal, self.ledger.copy()
+    def _primal(self) -> float:
+        return self._objective + self._computed_gap
 
-    def _return_to_best(self) -> None:
-        if self._best is not None and self._best[0] < self._primal:
-            self.ledger = self._best[1].copy()
-            self._open()
-            self._survey()
+    def _snapshot(self) -> SupportSet:
+        return self.support.copy()
 
-    def _work(self) -> tuple[int, int]:
+    def _restore(self, snapshot: SupportSet) -> None:
+        self.support = snapshot.copy()
+        self._open()
+
+    def _work_done(self) -> tuple[int, int]:
         return self.steps, self.rounds
 
     def _send(self, method: str, batches: Iterable[Batch], precise: bool) -> None:
@@ -244,7 +265,7 @@ class Coordinator(Descent[Sequence[Call]]):
 
     def _ask(self, *calls: Call) -> list[Any]:
         pending, self._pending = self._pending, []
-        return self.crew.ask(*pending, *calls)
+        return self.pool.ask(*pending, *calls)
 
 
 def starting_shares(outline: Problem) -> list[float]:
@@ -255,7 +276,7 @@ def starting_shares(outline: Problem) -> list[float]:
 
 def quotas(counts: Array, size: int) -> Array:
     """How many variables each shard offers from each queue, given what `Shard.rank` counted."""
-    violators, lengths = counts[:, 0], counts[:, 1]
+    violators, lengths = counts.swapaxes(0, 1)
     totals = lengths.sum(axis=0)
     if totals.sum() <= size:
         return lengths

@@ -22,10 +22,11 @@ from widemargin.training.shortfalls import largest_feature
 from widemargin.training.training_set import TrainingSet
 
 from .coordinator import Coordinator
-from .crew import Crew
 from .linear import Chunking
-from .shard import Brief
+from .messages import ProblemSpec
+from .pool import WorkerPool
 
+# The client measures the kernel's scale on about this many rows. More would only cost traffic.
 _SAMPLE_ROWS = 500
 
 
@@ -35,13 +36,13 @@ class ClusterFitter:
     data: TrainingSet
     shared_values = 0
 
-    def __init__(self, crew: Crew, settings: Settings, team: Team) -> None:
-        self.crew, self.settings, self.team = crew, settings, team
-        census = crew.census
-        self.pairs = [(0, 0)] if census.classes is None else class_pairs(len(census.classes))
-        sample = stack(crew.ask(call("sample", 1 + int(census.counts.sum()) // _SAMPLE_ROWS)))
+    def __init__(self, pool: WorkerPool, settings: Settings, team: Team) -> None:
+        self.pool, self.settings, self.team = pool, settings, team
+        dataset = pool.dataset
+        self.pairs = [(0, 0)] if dataset.classes is None else class_pairs(len(dataset.classes))
+        sample = stack(pool.ask(call("sample", 1 + int(dataset.counts.sum()) // _SAMPLE_ROWS)))
         geometry = Geometry(sample, np.arange(len(sample)), True)
-        self.kernel, self.scaling = fit_kernel(settings, census.n_features, self._moments)
+        self.kernel, self.scaling = fit_kernel(settings, dataset.n_features, self._moments)
         self.space = Space(geometry, self.kernel, self.scaling, settings)
         self.spread = self.space.spread(self.space.gram(geometry, team))
         self.budget = Budget(
@@ -51,13 +52,13 @@ class ClusterFitter:
             settings.relax,
         )
         # The support vectors of each class: their numbers, and their blocks in that order.
-        self._numbers = [np.empty(0, np.intp)] * len(census.class_weights)
-        self._blocks: list[list[Matrix]] = [[] for _ in census.class_weights]
+        self._numbers = [np.empty(0, np.intp)] * len(dataset.class_weights)
+        self._blocks: list[list[Matrix]] = [[] for _ in dataset.class_weights]
 
     def fit(self, meter: Meter) -> tuple[list[Machine], Array]:
         """The machines, and the place in X of each row of `data`."""
         machines = [self._solve(index, meter) for index in range(len(self.pairs))]
-        numbers, census = np.concatenate(self._numbers), self.crew.census
+        numbers, dataset = np.concatenate(self._numbers), self.pool.dataset
         sorter = np.argsort(numbers)
         for machine in machines:
             machine.rows = sorter[np.searchsorted(numbers, machine.rows, sorter=sorter)]
@@ -73,8 +74,8 @@ class ClusterFitter:
             order=rank,
             weights=unbounded,
             targets=np.empty(0),
-            classes=census.classes,
-            class_weights=census.class_weights,
+            classes=dataset.classes,
+            class_weights=dataset.class_weights,
             class_starts=np.cumsum([0, *map(len, self._numbers)]),
         )
         return machines, numbers[sorter]
@@ -87,7 +88,7 @@ class ClusterFitter:
         return self.space.linear_model(gram, machines, isinstance(matrix, Csr))
 
     def _moments(self) -> tuple[Array, Array]:
-        weights, means, variances = map(np.array, zip(*self.crew.ask(call("moments")), strict=True))
+        weights, means, variances = map(np.array, zip(*self.pool.ask(call("moments")), strict=True))
         with np.errstate(all="ignore"):
             # About the first mean, so that a constant column stays exactly constant.
             mean = means[0] + np.average(means - means[0], 0, weights)
@@ -95,18 +96,18 @@ class ClusterFitter:
 
     def _solve(self, index: int, meter: Meter) -> Machine:
         """A machine whose rows are places in X."""
-        census, (first, second) = self.crew.census, self.pairs[index]
+        dataset, (first, second) = self.pool.dataset, self.pairs[index]
         sign = 1.0 if len(self.pairs) == 1 else -1.0
         signs = {first: -sign, second: sign}
-        totals = census.totals[list(signs)]
-        mean_weight = float(totals.sum() / census.counts[list(signs)].sum())
-        brief = Brief(
-            self.settings, self.space, signs, census.class_weights, self.spread, mean_weight
+        totals = dataset.totals[list(signs)]
+        mean_weight = float(totals.sum() / dataset.counts[list(signs)].sum())
+        spec = ProblemSpec(
+            self.settings, self.space, signs, dataset.class_weights, self.spread, mean_weight
         )
-        form = brief.formulate(np.array(list(signs.values())), totals)
+        form = spec.formulate(np.array(list(signs.values())), totals)
         method = Chunking if self.kernel.name == "linear" else Coordinator
-        solver = method(self.crew, brief, form.problem, self.budget, self.team, meter.gauge(index))
-        solution = self.crew.persevere(solver.solve)
+        solver = method(self.pool, spec, form.problem, self.budget, self.team, meter.gauge(index))
+        solution = self.pool.retry_on_worker_loss(solver.solve)
 
         def suspect() -> str:
             _, vectors = solver.rows(solution.coef.nonzero()[0])
@@ -115,8 +116,8 @@ class ClusterFitter:
         def constant_objective() -> float:
             if self.settings.task != "regress":
                 return form.problem.constant_objective()  # A class counts as one row does.
-            asking = call("open", brief), call("loss_of_constant", census.target_mean)
-            return float(sum(self.crew.persevere(lambda: self.crew.ask(*asking))))
+            asking = call("open", spec), call("loss_of_constant", dataset.target_mean)
+            return float(sum(self.pool.retry_on_worker_loss(lambda: self.pool.ask(*asking))))
 
         form.problem.rows = np.arange(len(solution.coef))
         machine = form.machine(solution, suspect, constant_objective)

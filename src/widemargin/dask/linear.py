@@ -23,28 +23,28 @@ from widemargin.engine.solver.rounds import Budget
 from widemargin.engine.solving import solve
 
 from .coordinator import starting_shares
-from .crew import Crew
-from .shard import Brief, Offer
+from .messages import Candidates, ProblemSpec
+from .pool import WorkerPool
 
 FIRST_ROWS = 4096
 """The rows of the first round, and the fewest that the workers may hand over in a later one."""
 
 
 class Chunking:
-    """Solves the problem of `brief`. `outline` is that problem with each class as one row."""
+    """Solves the problem of `spec`. `outline` is that problem with each class as one row."""
 
     def __init__(
         self,
-        crew: Crew,
-        brief: Brief,
+        pool: WorkerPool,
+        spec: ProblemSpec,
         outline: Problem,
         budget: Budget,
         team: Team,
         gauge: Callable[[Problem, float, float | None], None] | None,
     ) -> None:
-        self.crew, self.brief, self.outline = crew, brief, outline
+        self.pool, self.spec, self.outline = pool, spec, outline
         self.budget, self.team, self.gauge = budget, team, gauge
-        self.held: Offer | None = None
+        self.held: Candidates | None = None
         self.steps = self.rounds = self.kernel_values = 0
 
     def rows(self, entries: Array) -> tuple[Array, Matrix]:
@@ -54,20 +54,21 @@ class Chunking:
 
     def solve(self) -> Solution:
         """Its `coef` and `beta` are those of the rows held. After a loss, call this again."""
-        self.crew.ask(call("open", self.brief))
+        self.pool.ask(call("open", self.spec))
         if self.held is None:
-            quota = FIRST_ROWS // len(self.crew) + 1
+            quota = FIRST_ROWS // len(self.pool) + 1
             starting = call("hand_over_start", starting_shares(self.outline), quota)
-            self.held = Offer.joined(self.crew.ask(starting))
+            self.held = Candidates.joined(self.pool.ask(starting))
         while True:
             held = self.held
             solution, weights = self._solve(held)
             # The rows held may double in a round, so the rounds are few.
-            quota = max(FIRST_ROWS, len(held.numbers)) // len(self.crew) + 1
-            levels, error = np.array(solution.levels), float(solution.sums[1].max())
-            asking = call("hand_over_violators", held.numbers, weights, levels, error, quota)
-            offers, violations = zip(*self.crew.ask(asking), strict=True)
-            self.crew.losses = 0
+            quota = max(FIRST_ROWS, len(held.numbers)) // len(self.pool) + 1
+            _, errors = solution.sums
+            multipliers, error = np.array(solution.multipliers), float(errors.max())
+            asking = call("hand_over_violators", held.numbers, weights, multipliers, error, quota)
+            offers, violations = zip(*self.pool.ask(asking), strict=True)
+            self.pool.losses = 0
             if not any(len(offer.numbers) for offer in offers):
                 return solution
             violation = solution.violation + 2 * max(violations)
@@ -75,18 +76,18 @@ class Chunking:
                 return replace(solution, outcome=Outcome.OUT_OF_STEPS, violation=violation)
             if self.rounds >= self.budget.max_rounds:
                 return replace(solution, outcome=Outcome.OUT_OF_ROUNDS, violation=violation)
-            self.held = Offer.joined([held, *offers])
+            self.held = Candidates.joined([held, *offers])
             if self.gauge is not None:
                 self.gauge(self.outline, violation, None)
 
-    def _solve(self, held: Offer) -> tuple[Solution, Array]:
+    def _solve(self, held: Candidates) -> tuple[Solution, Array]:
         """The solution, which is also kept as the next one's start, and its weights."""
         rows = np.arange(len(held.numbers))
-        gram = self.brief.space.gram(Geometry(held.vectors, rows, True), self.team)
+        gram = self.spec.space.gram(Geometry(held.vectors, rows, True), self.team)
         assert isinstance(gram, LinearGram)
         problem = replace(self.outline, rows=rows, variables=held.variables, groups=held.groups)
         solution = solve(problem, gram, self.budget.after(self.steps, self.rounds), self.team)
-        held.variables[1] = solution.beta
+        problem.start[:] = solution.beta  # It shares `held`'s variables.
         self.steps += solution.steps
         self.rounds += max(solution.rounds, 1)
         self.kernel_values += solution.kernel_values

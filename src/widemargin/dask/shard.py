@@ -1,89 +1,40 @@
 """One worker's rows, with their variables and gradients.
 
-Nothing here is precious: all of it follows from the partitions and the client's ledger.
+Losing a shard loses nothing: all of it follows from the partitions and the client's support set.
 """
 
 from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from widemargin.core.arrays import Array, Csr, Matrix, stack
-from widemargin.core.settings import Settings
 from widemargin.engine.linear.gram import LinearGram
 from widemargin.engine.rows.kernel_view import Geometry
 from widemargin.engine.runtime.jobs import Stop
 from widemargin.engine.runtime.team import Team
 from widemargin.engine.solver.active_set import ActiveSet
-from widemargin.engine.solver.descent import LIKELY_ERROR, fits_float32
+from widemargin.engine.solver.policy import LIKELY_ERROR, ScoreErrors, fits_float32
 from widemargin.engine.solver.problem import constant_loss, fill
-from widemargin.training.fit_coordinates import Space
-from widemargin.training.formulations import Formulation
+from widemargin.engine.solver.selection import Lottery
 
-from .ledger import Batch
+from .messages import Candidates, Certificate, ProblemSpec, Survey
 from .partitions import Piece
+from .support_set import Batch
 
+# Scores are updated for this many rows at a time. More would copy more of the shard at once, and
+# fewer would prepare the rows that moved more often.
 _TARGETS_AT_ONCE = 2**15
+# A refresh also recomputes one in this many of the support vectors that are not in doubt, to see
+# whether their errors matter to the objective.
 _CHECK_EVERY = 16
-_JITTER = 1000
-
-
-@dataclass(frozen=True, eq=False)
-class Brief:
-    """One problem: the classes whose rows it takes, and what their variables look like."""
-
-    settings: Settings
-    space: Space
-    signs: dict[int, float]
-    """The target of each class. A regression's rows have their own."""
-    class_weights: Array
-    spread: float
-    mean_weight: float
-
-    def formulate(self, targets: Array, weights: Array) -> Formulation:
-        rows = np.arange(len(weights))
-        return Formulation(self.settings, rows, targets, weights, self.spread, self.mean_weight)
-
-
-@dataclass(frozen=True, eq=False)
-class Survey:
-    """Of the active rows. Arrays have an entry for each group, as in `ActiveSet`."""
-
-    n_rows: int
-    top: Array
-    bottom: Array
-    blur: float
-    n_free: Array
-    free_total: Array
-    """The sum of the free variables' gradients."""
-
-
-@dataclass(frozen=True, eq=False)
-class Offer:
-    """Rows for a working set."""
-
-    numbers: Array
-    vectors: Matrix
-    variables: Array
-    """Four lines: the gradient, or p for rows that are handed over; beta; lo; and hi."""
-    groups: Array
-
-    @classmethod
-    def joined(cls, offers: Sequence[Offer]) -> Offer:
-        return cls(
-            np.concatenate([offer.numbers for offer in offers]),
-            stack([offer.vectors for offer in offers]),
-            np.hstack([offer.variables for offer in offers]),
-            np.concatenate([offer.groups for offer in offers]),
-        )
 
 
 class Shard:
-    """The rows of `pieces` that take part. `starts` and `codes` are as in `Census`."""
+    """The rows of `pieces` that take part. `starts` and `codes` are as in `DatasetSummary`."""
 
     def __init__(
         self, pieces: Sequence[Piece], starts: Sequence[int], codes: Sequence[Array], threads: int
@@ -120,27 +71,30 @@ class Shard:
         geometry = Geometry(self.matrix, np.arange(len(self.matrix)), True)
         return float(self.weights.sum()), *geometry.moments(self.weights, self._team)
 
-    def open(self, brief: Brief) -> None:
+    def open(self, spec: ProblemSpec) -> None:
         """Take up a problem, with every variable at zero and every row active."""
-        self._space, self._random = brief.space, np.random.default_rng(self.numbers[0])
-        self._rows = rows = np.flatnonzero(np.isin(self.codes, list(brief.signs)))
+        self._space, self._random = spec.space, np.random.default_rng(self.numbers[0])
+        self._rows = rows = np.flatnonzero(np.isin(self.codes, list(spec.signs)))
         self._numbers, codes, targets = self.numbers[rows], self.codes[rows], self.targets[rows]
-        if brief.settings.task == "classify":
-            targets = np.select([codes == code for code in brief.signs], list(brief.signs.values()))
-        self._sides = 2 if brief.settings.task == "regress" else 1
+        if spec.settings.task == "classify":
+            targets = np.select([codes == code for code in spec.signs], list(spec.signs.values()))
+        self._sides = 2 if spec.settings.task == "regress" else 1
         self._variables, self._groups = np.empty((4, 0)), np.empty(0, np.uint8)
         if len(rows):
-            weights = self.weights[rows] * brief.class_weights[codes]
-            problem = brief.formulate(targets, weights).problem
+            weights = self.weights[rows] * spec.class_weights[codes]
+            problem = spec.formulate(targets, weights).problem
             self._variables, self._groups = problem.variables, problem.groups
-            self._variables[1] = 0
+            problem.start[:] = 0
+        _, self._beta, _, _ = self._variables
         self._sums, self._kernel_values = np.zeros((2, len(rows))), 0
-        self._nest = [np.arange(len(rows))]
-        self._behind = self._nest[0]
+        # The places of all the rows, then of each shrunk problem in turn. The last are active.
+        self._active_places = [np.arange(len(rows))]
+        self._out_of_date = self._active_places[0]  # the places that `catch_up` updates
 
     def start(self, shares: Sequence[float]) -> Batch:
         """Variables that take up these shares of their groups' bounds. They are not yet set."""
-        beta, limits = np.zeros(len(self._groups)), self._variables[2:].sum(axis=0)
+        _, _, lo, hi = self._variables
+        beta, limits = np.zeros(len(self._groups)), lo + hi
         for group, share in enumerate(shares):
             members = self._groups == group
             beta[members] = fill(beta[members], limits[members], share * limits[members].sum())
@@ -149,17 +103,17 @@ class Shard:
         vectors = self.matrix[self._rows[used]]
         return Batch(self._numbers[used], vectors, lines[used], lines[used].sum(axis=1))
 
-    def hand_over_start(self, shares: Sequence[float], quota: int) -> Offer:
+    def hand_over_start(self, shares: Sequence[float], quota: int) -> Candidates:
         """The rows of `start` with their variables, and up to `quota` more, chosen by chance."""
         start, count = self.start(shares), len(self._rows)
         places = np.searchsorted(self._numbers, start.numbers)
-        self._variables[1, self._variables_of(places)] = start.beta.ravel()
+        self._beta[self._variables_of(places)] = start.beta.ravel()
         sample = self._random.choice(count, min(quota, count), replace=False)
         return self._hand_over(np.union1d(places, sample))
 
     def hand_over_violators(
-        self, held: Array, weights: Array, levels: Array, error: float, quota: int
-    ) -> tuple[Offer, float]:
+        self, held: Array, weights: Array, multipliers: Array, error: float, quota: int
+    ) -> tuple[Candidates, float]:
         """Up to `quota` rows, not among those `held`, whose variables a linear kernel's `weights`
         would move off zero if their scores were off by `error`. Also the largest violation."""
         places = np.flatnonzero(~np.isin(self._numbers, held))
@@ -172,15 +126,15 @@ class Shard:
             scores[part] = gram.scores(weights, self._team)
         chosen = self._variables_of(places)
         p, _, lo, hi = self._variables[:, chosen]
-        gradient = p - scores.repeat(self._sides) - levels[self._groups[chosen]]
+        gradient = p - scores.repeat(self._sides) - multipliers[self._groups[chosen]]
         pull = np.maximum(np.where(hi > 0, gradient, -np.inf), np.where(lo < 0, -gradient, -np.inf))
         violators = places[~(pull.reshape(-1, self._sides).max(axis=1, initial=-np.inf) <= -error)]
         sample = self._random.choice(violators, min(quota, len(violators)), replace=False)
         return self._hand_over(np.sort(sample)), float(pull.max(initial=0))
 
-    def _hand_over(self, places: Array) -> Offer:
+    def _hand_over(self, places: Array) -> Candidates:
         chosen, vectors = self._variables_of(places), self.matrix[self._rows[places]]
-        return Offer(
+        return Candidates(
             self._numbers[places],
             vectors,
             self._variables.take(chosen, axis=1),
@@ -191,33 +145,32 @@ class Shard:
         """Set those of the batch's variables that are here, and update every active gradient."""
         own = np.flatnonzero(np.isin(batch.numbers, self._numbers))
         places = np.searchsorted(self._numbers, batch.numbers[own])
-        self._variables[1, self._variables_of(places)] = batch.beta[own].ravel()
-        self._add(batch, self._nest[-1], precise)
+        self._beta[self._variables_of(places)] = batch.beta[own].ravel()
+        self._add(batch, self._active_places[-1], precise)
 
     def catch_up(self, batch: Batch, precise: bool) -> None:
-        """Update the gradients that the last `widen` left behind, or that were just cleared."""
-        self._add(batch, self._behind, precise)
+        """Update the gradients that the last `unshrink` left behind, or that were just cleared."""
+        self._add(batch, self._out_of_date, precise)
 
     def survey(self, n_groups: int) -> Survey:
-        places = self._nest[-1]
+        places = self._active_places[-1]
         chosen = self._variables_of(places)
         variables, sums = self._variables.take(chosen, axis=1), self._sums.take(places, axis=1)
         self._active = active = ActiveSet(places, variables, sums, self._groups[chosen], n_groups)
         active.survey()
         p, beta, lo, hi = variables
-        self._gradient = p - sums[0].repeat(self._sides)
+        self._gradient = p - active.scores.repeat(self._sides)
         self._free = (lo < beta) & (beta < hi)
-        groups = active.groups[self._free]
         return Survey(
             len(places),
             np.array(active.top[:n_groups]),
             np.array(active.bottom[:n_groups]),
             active.gap_error,
-            np.bincount(groups, minlength=n_groups),
-            np.bincount(groups, self._gradient[self._free], n_groups),
+            np.array(active.free_counts[:n_groups]),
+            np.array(active.free_totals[:n_groups]),
         )
 
-    def rank(self, levels: Array) -> Array:
+    def rank(self, multipliers: Array) -> Array:
         """Sort the surveyed variables into queues, by how they violate the groups' multipliers.
 
         The queues are the free variables, then each group's at the lower and at the upper bound.
@@ -225,24 +178,20 @@ class Shard:
         """
         _, beta, _, hi = self._active.variables
         groups, at_top = self._active.groups, beta >= hi
-        excess = self._gradient - levels[groups]
-        self._keys = np.where(self._free, np.abs(excess), np.where(at_top, -excess, excess))
+        excess = self._gradient - multipliers[groups]
+        self._violations = np.where(self._free, np.abs(excess), np.where(at_top, -excess, excess))
         self._queues = np.where(self._free, 0, 1 + 2 * groups + at_top)
-        n_queues = 1 + 2 * len(levels)
-        violators = np.bincount(self._queues[self._keys >= 0], minlength=n_queues)
+        n_queues = 1 + 2 * len(multipliers)
+        violators = np.bincount(self._queues[self._violations >= 0], minlength=n_queues)
         return np.array([violators, np.bincount(self._queues, minlength=n_queues)])
 
-    def offer(self, quotas: Array, reach: float) -> Offer:
-        """The first of each ranked queue, and the variables that set the gap."""
-        chosen = np.zeros(len(self._keys), bool)
+    def offer(self, quotas: Array, gap: float, boundedness: float) -> Candidates:
+        """A draw from each ranked queue, and the variables that set the gap."""
+        lottery = Lottery(gap, boundedness, int(self._random.integers(2**63)))
+        chosen = np.zeros(len(self._violations), bool)
         for queue, quota in enumerate(quotas):
             members = np.flatnonzero(self._queues == queue)
-            if len(members) > quota > 0:
-                # The very worst violators lie close together, and would mostly mend each other.
-                keys = self._keys[members] + reach
-                keys /= np.where(keys > 0, 1 + _JITTER * self._random.random(len(keys)), 1)
-                members = members[np.argpartition(-keys, quota)[:quota]]
-            chosen[members] = quota > 0
+            chosen[members[lottery.draw(self._violations[members], quota, 0.0)]] = True
         active = self._active
         _, beta, lo, hi = active.variables
         for group in range(active.n_groups):
@@ -251,24 +200,27 @@ class Shard:
                 chosen[np.flatnonzero(setting)[:1]] = True
         entries = np.flatnonzero(chosen.reshape(-1, self._sides).any(axis=1))
         places, picked = active.rows[entries], self._variables_of(entries)
-        variables = active.variables.take(picked, axis=1)
-        variables[0] = self._gradient[picked]
+        variables = np.array([self._gradient[picked], beta[picked], lo[picked], hi[picked]])
         vectors = self.matrix[self._rows[places]]
-        return Offer(self._numbers[places], vectors, variables, active.groups[picked])
+        return Candidates(self._numbers[places], vectors, variables, active.groups[picked])
 
-    def narrow(self, count: int) -> None:
+    def shrink(self, count: int) -> None:
         """Keep active only the `count` ranked rows that are nearest to violating."""
-        keys = self._keys.reshape(-1, self._sides).max(axis=1)
-        self._nest.append(self._nest[-1][np.sort(np.argsort(-keys)[:count])])
+        violations = self._violations.reshape(-1, self._sides).max(axis=1)
+        self._active_places.append(
+            self._active_places[-1][np.sort(np.argsort(-violations)[:count])]
+        )
 
-    def thin(self, share: float) -> None:
+    def shrink_to_sample(self, share: float) -> None:
         """Keep active only a random share of the rows."""
-        self._nest.append(self._nest[-1][self._random.random(len(self._nest[-1])) < share])
+        self._active_places.append(
+            self._active_places[-1][self._random.random(len(self._active_places[-1])) < share]
+        )
 
-    def widen(self) -> None:
-        """Undo the last `narrow` or `thin`."""
-        inner = self._nest.pop()
-        self._behind = np.setdiff1d(self._nest[-1], inner, assume_unique=True)
+    def unshrink(self) -> None:
+        """Undo the last `shrink` or `shrink_to_sample`."""
+        inner = self._active_places.pop()
+        self._out_of_date = np.setdiff1d(self._active_places[-1], inner, assume_unique=True)
 
     def forget_doubtful(self, margin: float, small: float) -> None:
         """Clear the scores that `ActiveSet.doubtful` picks, and a sample of the support's."""
@@ -276,30 +228,34 @@ class Shard:
         self._unchecked = np.setdiff1d(np.flatnonzero(self._active.coefficients()), doubtful)
         self._forget(np.union1d(doubtful, self._unchecked[::_CHECK_EVERY]))
 
-    def drift(self) -> float:
-        """The error that float32 has left in the objective, to judge by that sample."""
-        sample, surveyed = self._unchecked[::_CHECK_EVERY], self._active
-        errors = surveyed.sums[0, sample] - self._sums[0, sample]
-        return _CHECK_EVERY * float((surveyed.coefficients()[sample] * errors).sum()) / 2
+    def score_errors(self) -> ScoreErrors:
+        """The errors that were in the scores which have just been cleared and worked out again."""
+        checked, surveyed = self._out_of_date, self._active
+        scores, _ = self._sums
+        errors = surveyed.scores[checked] - scores[checked]
+        return ScoreErrors.measure(surveyed.coefficients(), checked, errors)
 
     def forget_support(self) -> None:
         """Clear the scores of the support vectors that were not in doubt."""
         self._forget(self._unchecked)
 
-    def certify(self, levels: Array) -> tuple[Array, Array, int]:
-        """The surveyed rows' certain extremes; their parts of the objective and of the duality gap
-        at these multipliers, without and with an allowance for rounding; and the kernel values."""
+    def certify(self, multipliers: Array) -> Certificate:
+        """Of the surveyed rows, for the model with these multipliers."""
         active = self._active
-        gaps = [active.duality_gap(levels.tolist(), trust) for trust in (0.0, LIKELY_ERROR)]
-        parts = np.array([active.objective(), *gaps])
-        return np.array(active.certain_extremes()), parts, self._kernel_values
+        return Certificate(
+            extremes=active.certain_extremes(),
+            objective=active.objective(),
+            computed_gap=active.duality_gap(multipliers.tolist(), 0.0),
+            duality_gap=active.duality_gap(multipliers.tolist(), LIKELY_ERROR),
+            kernel_values=self._kernel_values,
+        )
 
     def loss_of_constant(self, value: float) -> float:
         """These rows' part of the primal objective, if every decision value were `value`."""
         return constant_loss(self._variables, value)
 
     def _forget(self, places: Array) -> None:
-        self._behind, self._sums[:, places] = places, 0
+        self._out_of_date, self._sums[:, places] = places, 0
 
     def _variables_of(self, places: Array) -> Array:
         return (self._sides * places[:, None] + np.arange(self._sides)).ravel()
@@ -325,7 +281,7 @@ class Shard:
         own, count = self.matrix, len(vectors) + len(rows)
         if isinstance(own, Csr) or isinstance(vectors, Csr) or vectors.dtype != own.dtype:
             return stack([vectors, own[rows]])
-        # Dask has its workers return freed memory at once, which makes fresh memory dear.
+        # Dask has its workers return freed memory at once, which makes fresh memory expensive.
         if len(self._scratch) < count:
             self._scratch = np.empty((count + len(vectors), own.shape[1]), own.dtype)
         self._scratch[: len(vectors)] = vectors

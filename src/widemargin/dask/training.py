@@ -22,9 +22,9 @@ from widemargin.training.assembly import assemble
 from widemargin.training.progress import Meter, pair_costs
 from widemargin.training.train import train as train_locally
 
-from .crew import Crew
 from .fitting import ClusterFitter
 from .partitions import require_rows, split
+from .pool import WorkerPool
 
 _UNSUPPORTED = {
     "probability": "Calibrate the model's decision values on held-out rows instead.",
@@ -55,11 +55,11 @@ def train(
     settings, threads = _settings(keywords), resolve_threads(threads)
     X, client = require_rows(X, "widemargin.train"), _client(client)
     partitions = split(X, None if settings.task == "outliers" else y, sample_weight, client)
-    with Team(threads) as team, Crew(client, partitions, settings) as crew:
-        fitter = crew.persevere(
-            lambda: ClusterFitter(crew, settings.for_target(crew.census.target_scale), team)
+    with Team(threads) as team, WorkerPool(client, partitions, settings) as pool:
+        fitter = pool.retry_on_worker_loss(
+            lambda: ClusterFitter(pool, settings.for_target(pool.dataset.target_scale), team)
         )
-        costs = pair_costs(np.cumsum([0, *crew.census.counts]), fitter.pairs)
+        costs = pair_costs(np.cumsum([0, *pool.dataset.counts]), fitter.pairs)
         with Meter(progress, costs) as meter:
             machines, numbers = fitter.fit(meter)
     model = assemble(fitter, machines, time.perf_counter() - started, feature_names=column_names(X))

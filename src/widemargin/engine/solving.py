@@ -208,7 +208,7 @@ def _close_gap(path: ProximalPath, gram: LinearGram, team: Team) -> Solution:
         beta=active.variables[1],
         coef=active.coefficients(),
         sums=active.sums,
-        levels=active.multipliers[: active.n_groups],
+        multipliers=active.multipliers[: active.n_groups],
         extremes=active.certain_extremes(),
         violation=violation,
         objective=certificate.primal - certificate.gap if gap < math.inf else rebuilt.objective(),

@@ -130,7 +130,7 @@ class Formulation:
     ) -> Machine:
         """Raises ValueError if rounding has left a useless model. The functions are as in
         `shortfalls.unresolved`, and the second is needed only if the rows stand for others."""
-        settings, levels, outcome = self.settings, solution.levels, solution.outcome
+        settings, levels, outcome = self.settings, solution.multipliers, solution.outcome
         scale, intercept, has_margin = 1.0, sum(levels) / len(levels), True
         if settings.task == "outliers":
             intercept = self._boundary(solution, intercept)

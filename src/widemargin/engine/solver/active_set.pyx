@@ -117,7 +117,7 @@ cdef class ActiveSet:
         result = np.empty(self.n_rows)
         cdef double[::1] slack = result
         cdef Py_ssize_t r, v
-        cdef double nearest, at
+        cdef double nearest, decision
         for r in range(self.n_rows):
             nearest = INFINITY
             for v in range(r << self.side_bits, (r + 1) << self.side_bits):

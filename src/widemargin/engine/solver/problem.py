@@ -11,10 +11,17 @@ import numpy as np
 
 from widemargin.core.arrays import Array
 
+from .active_set import kkt_violation
+
 Extremes = Sequence[tuple[float, float]]
+"""Each group's top and bottom gradient. optimality.pxd defines them."""
 
 SOUND_GAP = 1e-3
 """A relative duality gap up to this is no more than a converged fit may have at the default tol."""
+# A margin that has vanished leaves nothing to refine, so a gap of this many least margins will do.
+_VANISHED_TOL = 4
+# A sum of variables is taken to be met within these shares of its terms, which are its rounding.
+_SUM_ROUNDING, _RUNNING_SUM_ROUNDING = 1e-15, 1e-14
 
 
 @dataclass(eq=False)
@@ -38,28 +45,34 @@ class Problem:
     """If positive, `tol` is in units of the margin, which is half the distance from group 0's
     multiplier up to group 1's. A margin below this value has vanished."""
     sums: Array | None = None
-    """K @ beta for each row at the start, above a bound on its error, if they are known."""
+    """Two rows, if they are known: the scores K @ beta at the start, and bounds on their errors."""
     arbitrary: bool = False
     """Whether the start only meets the sums, with no regard to the kernel."""
     aim: float = 0.8
     """The share of the tolerance to solve to. The rest leaves room for rounding."""
 
+    @property
+    def start(self) -> Array:
+        """The beta to start from, as a view of `variables`."""
+        beta: Array = self.variables[1]
+        return beta
+
     def tolerance(self, top: Sequence[float], bottom: Sequence[float]) -> float:
         """The gap that counts as solved, given each group's extreme gradients."""
         if not self.least_margin:
             return self.tol
-        least = min(top[1], bottom[1]) if np.isfinite(top[1]) else bottom[1]
-        most = max(top[0], bottom[0]) if np.isfinite(bottom[0]) else top[0]
-        if max(top[1], bottom[1]) - min(top[0], bottom[0]) <= 2 * self.least_margin:
-            return max(self.tol, 4) * self.least_margin  # It has vanished: nothing to refine.
-        return self.tol * max((least - most) / 2, self.least_margin)
+        # Each multiplier lies between its group's top and bottom, which bounds the margin.
+        widest_margin = (max(top[1], bottom[1]) - min(top[0], bottom[0])) / 2
+        if widest_margin <= self.least_margin:
+            return max(self.tol, _VANISHED_TOL) * self.least_margin
+        upper_multiplier = min(top[1], bottom[1]) if np.isfinite(top[1]) else bottom[1]
+        lower_multiplier = max(top[0], bottom[0]) if np.isfinite(bottom[0]) else top[0]
+        narrowest_margin = (upper_multiplier - lower_multiplier) / 2
+        return self.tol * max(narrowest_margin, self.least_margin)
 
-    def violation(self, extremes: Extremes, level: float) -> float:
-        """Given each group's extreme gradients, and the level of a regularised bias."""
-        if self.regularized:
-            top, bottom = extremes[0]
-            return max(top - level, level - bottom, 0.0)
-        return max(0.0, *(top - bottom for top, bottom in extremes))
+    def violation(self, extremes: Extremes, bias: float) -> float:
+        """The KKT violation. `bias` counts only if it is regularised."""
+        return kkt_violation(extremes, bias if self.regularized else math.nan)
 
     def constant_objective(self) -> float:
         """The primal objective of the best model whose decision value is a constant.
@@ -75,11 +88,11 @@ class Problem:
             # A regularised bias is itself the sum.
             wanted = p[order] if self.regularized else beta.sum()
             crossing = min(int(np.count_nonzero(sums[1:] < wanted)), len(p) - 1)
-            level = p[order[crossing]]
+            constant = p[order[crossing]]
             if self.regularized:
-                level = np.clip(level, sums[crossing], sums[crossing + 1])
-            total += constant_loss(variables, level)
-            total += level * (level / 2 if self.regularized else beta.sum())
+                constant = np.clip(constant, sums[crossing], sums[crossing + 1])
+            total += constant_loss(variables, constant)
+            total += constant * (constant / 2 if self.regularized else beta.sum())
         return float(total)
 
     def start_from(self, beta: Array) -> None:
@@ -89,7 +102,7 @@ class Problem:
         for group in range(0 if self.regularized else self.n_groups):
             members = np.flatnonzero(self.groups == group)
             shortfall = current[members].sum() - beta[members].sum()
-            if abs(shortfall) > 1e-15 * np.abs(beta[members]).sum():
+            if abs(shortfall) > _SUM_ROUNDING * np.abs(beta[members]).sum():
                 # Free variables make up the sum first, then those at a bound, then the zeros.
                 values = beta[members]
                 at_bound = (values == lo[members]) | (values == hi[members])
@@ -102,7 +115,7 @@ class Problem:
 def fill(beta: Array, limits: Array, amount: float) -> Array:
     """Move `beta` to `limits`, first entries first, until its sum has changed by `amount`."""
     reached = np.cumsum(np.abs(limits - beta))
-    slack = 1e-14 * abs(amount)
+    slack = _RUNNING_SUM_ROUNDING * abs(amount)
     whole = int(np.searchsorted(reached, abs(amount) + slack, side="right"))
     filled = np.concatenate([limits[:whole], beta[whole:]])
     rest = abs(amount) - (reached[whole - 1] if whole else 0.0)
@@ -137,8 +150,9 @@ class Solution:
     coef: Array
     """Each row's coefficient: the sum of its variables."""
     sums: Array
-    """K @ coef, above a bound on its error, which away from the margin is that of float32."""
-    levels: Sequence[float]
+    """Two rows: the scores K @ coef, and bounds on their errors. Away from the margin, those are
+    float32's."""
+    multipliers: Sequence[float]
     """Each group's multiplier, or the regularised bias."""
     extremes: Extremes
     """Each group's (top, bottom) gradient, at the worst that rounding allows."""
@@ -148,9 +162,11 @@ class Solution:
     steps: int
     rounds: int
     kernel_values: int
-    primal: float
-    """The primal objective of the model that this solution gives."""
-    duality_gap: float
+    primal: float = math.nan
+    """The primal objective of the model that this solution gives. It and `duality_gap` serve to
+    judge a fit that falls short, so they may be left out of one that is solved. Not with two
+    groups: nu regression can still fall short when its formulation checks the sums."""
+    duality_gap: float = math.inf
     """`primal` less the dual objective, with an allowance for the rounding of the scores."""
     weights: Array | None = None
     """A linear kernel's weights, if they were found in the primal. `sums` then come from them."""

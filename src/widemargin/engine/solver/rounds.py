@@ -17,9 +17,28 @@ from .smo import WorkingSet
 
 WHOLE_SIZE = 400
 """A problem with no more variables than this is one working set, in float64."""
-_LAZY_SIZE = 2500  # so is one of this many, if its kernel lines can come on demand
-_SIZE_PER_FREE = 1.5
-_LEAST_BYTES = 4 * 2**20  # a whole problem's block and Newton step
+# So is one of up to this many, if its kernel lines can come on demand and fewer than one variable
+# in so many is free. Most lines are then never computed.
+_LAZY_SIZE, _LAZY_VARIABLES_PER_FREE = 2500, 4
+
+# A round costs its size squared for the block, and its size times the rows to update the gradients.
+# Larger working sets take fewer rounds. The usual size is one variable for so many rows, within
+# these limits, and no more than one variable in so many.
+_ROWS_PER_PLACE, _USUAL_SIZES, _VARIABLES_PER_PLACE = 24, (512, 1024), 4
+# It grows to hold the free variables and half as many again, up to this multiple of sqrt(rows),
+# within these limits.
+_SIZE_PER_FREE, _SIZE_PER_ROOT_OF_ROWS, _LARGEST_SIZES = 1.5, 18, (4096, 12288)
+
+# A working set's own gradients drift, so a round is limited in length and in depth. It may take
+# these cycles, and an effort of so many for each entry of its block. In float32 the effort starts
+# low, since a long round may be fitting the block's rounding, and grows with each round cut short.
+_BASE_CYCLES, _FULL_EFFORT, _FIRST_FLOAT32_EFFORT, _EFFORT_GROWTH = 3e7, 2000.0, 125.0, 4
+# It narrows the gap to no less than these shares, which are about 1000 roundings.
+_FLOAT64_DEPTH, _FLOAT32_DEPTH = 1e-13, 1e-4
+# Polishing aims at this share of the target, for no more than these cycles.
+_POLISH_SHARE, _POLISH_CYCLES = 1e-7, 2e5
+
+_LEAST_BYTES = 4 * 2**20  # A whole problem's block and Newton step need this much.
 _NO_MEMORY = np.empty(0, np.uint8)
 
 
@@ -31,6 +50,7 @@ class Budget:
     max_steps: int = 2**62
     max_rounds: int = 2**62
     relax: float = 1.0
+    """The factor on the one-variable steps of a regularised bias."""
     polish: bool = False
     """Go on well past `tol` while that is cheap."""
 
@@ -41,7 +61,9 @@ class Budget:
 
 def stages(target: float, cost: float, polish: bool) -> list[tuple[float, float]]:
     """The gap to aim for in a working set and the cost to give up at; then those of polishing."""
-    return [(target, cost), (target * 1e-7, 2e5)][: 1 + polish]
+    if polish:
+        return [(target, cost), (target * _POLISH_SHARE, _POLISH_CYCLES)]
+    return [(target, cost)]
 
 
 class Rounds:
@@ -51,20 +73,22 @@ class Rounds:
         self.gram, self.budget, self.team = gram, budget, team
         self.count = self.steps = self.kernel_values = 0
         self.is_whole = whole.n_variables <= WHOLE_SIZE
-        usual = min(max(512, whole.n_rows // 24), 1024, whole.n_variables // 4)
-        self._least = WHOLE_SIZE if self.is_whole else usual
-        # A round costs its size squared for the block, and its size times the rows to update.
-        self._most = min(max(4096, 18 * math.sqrt(whole.n_rows)), 12288)
+        if self.is_whole:
+            self._usual_size = WHOLE_SIZE
+        else:
+            usual = int(_clip(whole.n_rows // _ROWS_PER_PLACE, *_USUAL_SIZES))
+            self._usual_size = min(usual, whole.n_variables // _VARIABLES_PER_PLACE)
+        self._n_rows = whole.n_rows
         self._n_bytes = max(budget.n_bytes, _LEAST_BYTES)
-        self._memory = _NO_MEMORY
-        # It starts low, since a long float32 round may be fitting the block's rounding.
-        self._float32_effort = 125.0
+        self._memory = _NO_MEMORY  # of the block, kept from round to round
+        self._float32_effort = _FIRST_FLOAT32_EFFORT
 
     def size(self, active: ActiveSet, precise: bool) -> int:
         """Coupled free variables converge slowly unless they are in one working set."""
         if self._suits_lazy(active, precise):
             return active.n_variables
-        wanted = min(max(self._least, _SIZE_PER_FREE * active.n_free), self._most)
+        largest = _clip(_SIZE_PER_ROOT_OF_ROWS * math.sqrt(self._n_rows), *_LARGEST_SIZES)
+        wanted = _clip(_SIZE_PER_FREE * active.n_free, self._usual_size, largest)
         return int(min(wanted, self._fitting_size(precise)))
 
     def optimise(
@@ -78,36 +102,47 @@ class Rounds:
         lazy = self._suits_lazy(active, precise)
         block = self._block(rows, precise, lazy)
         work = WorkingSet(block, table, split, active.bias, active.gap)
-        budget, stop = self.budget, self.team.stop
-        steps = min(budget.max_steps - self.steps, Budget.max_steps)
-        spare = self._n_bytes - len(self._memory)
-        # The block's own gradients drift, so a round is kept to a sane length and depth.
-        cost = 3e7 + (2000.0 if precise else self._float32_effort) * len(chosen) ** 2
-        target = max(target, active.gap * (1e-13 if precise else 1e-4))
-        (beta, reached), *_ = [
-            work.optimise(gap, steps, most, budget.relax, spare, stop)
-            for gap, most in stages(target, cost, budget.polish and self.is_whole)
-        ]
+        if precise:
+            effort, depth = _FULL_EFFORT, _FLOAT64_DEPTH
+        else:
+            effort, depth = self._float32_effort, _FLOAT32_DEPTH
+        max_cost = _BASE_CYCLES + effort * len(chosen) ** 2
+        beta, reached = self._run(work, max(target, active.gap * depth), max_cost)
         if not reached:
-            self._float32_effort = min(4 * self._float32_effort, 2000.0)
+            self._float32_effort = min(_EFFORT_GROWTH * self._float32_effort, _FULL_EFFORT)
         self.count += 1
         self.steps += work.steps
-        self.kernel_values += lazy * block.n_filled * len(rows)
-        return *active.assign(chosen, beta), reached
+        if lazy:
+            self.kernel_values += block.n_filled * len(rows)
+        moved_rows, changes = active.assign(chosen, beta)
+        return moved_rows, changes, reached
+
+    def _run(self, work: WorkingSet, target: float, max_cost: float) -> tuple[Array, bool]:
+        """The working set's beta, and whether it reached `target`. Polishing need not succeed."""
+        relax, stop = self.budget.relax, self.team.stop
+        max_steps = min(self.budget.max_steps - self.steps, Budget.max_steps)
+        spare_bytes = self._n_bytes - len(self._memory)
+        results = [
+            work.optimise(gap, max_steps, cost, relax, spare_bytes, stop)
+            for gap, cost in stages(target, max_cost, self.budget.polish and self.is_whole)
+        ]
+        return results[0]  # Its beta is a view, which polishing has updated.
 
     def _fitting_size(self, precise: bool) -> float:
+        """The size whose block takes half the memory. The rest is for a Newton step."""
         return math.sqrt(self._n_bytes / 2 / (8 if precise else 4))
 
     def _suits_lazy(self, active: ActiveSet, precise: bool) -> bool:
         return (
             self.gram.cheap_lines
-            and 4 * active.n_free < active.n_variables <= _LAZY_SIZE
+            and _LAZY_VARIABLES_PER_FREE * active.n_free < active.n_variables <= _LAZY_SIZE
             and active.n_variables <= self._fitting_size(precise)
         )
 
     def _block(self, rows: Array, precise: bool, lazy: bool) -> Block:
         n_bytes = block_bytes(len(rows), precise)
         if n_bytes > len(self._memory):
+            # Working sets tend to grow, so a full block gets room to double.
             room = n_bytes if lazy else max(n_bytes, min(2 * n_bytes, int(self._n_bytes / 2)))
             self._memory = _NO_MEMORY  # so that the old memory is gone before the new comes
             self._memory = np.empty(room, np.uint8)
@@ -117,3 +152,7 @@ class Rounds:
         self.kernel_values += self.gram.block(rows, block.values(), self.team)
         block.seal()
         return block
+
+
+def _clip(value: float, least: float, most: float) -> float:
+    return min(max(value, least), most)

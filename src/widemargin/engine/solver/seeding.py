@@ -13,8 +13,11 @@ from .problem import Problem, fill
 from .rounds import Budget
 from .solver import Solver
 
-_LEAST_ROWS, _SAMPLE_STEP = 4000, 6
-_TOLERANCE = 0.1  # of the margin, where `tol` is in its units
+# With no more rows than this, the passes that a seed saves cost less than it does.
+_LEAST_ROWS = 4000
+# The sample has one row in this many. It only has to rank the rows, so it is solved roughly: for
+# this many rounds at most, and to this share of the margin where `tol` is in those units.
+_SAMPLE_STEP, _MOST_ROUNDS, _TOLERANCE = 6, 50, 0.1
 
 
 def seed(problem: Problem, gram: Gram, budget: Budget, team: Team) -> int:
@@ -36,7 +39,7 @@ def seed(problem: Problem, gram: Gram, budget: Budget, team: Team) -> int:
         tol=max(problem.tol, _TOLERANCE) if problem.least_margin else problem.tol,
     )
     computed = seed(sample, gram, budget, team)
-    solution = Solver(sample, gram, replace(budget, max_rounds=50), team).solve()
+    solution = Solver(sample, gram, replace(budget, max_rounds=_MOST_ROUNDS), team).solve()
     support = solution.coef.nonzero()[0]
     if not len(support):
         return computed

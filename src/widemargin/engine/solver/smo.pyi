@@ -1,3 +1,5 @@
+from typing import Any
+
 from widemargin.core.arrays import Array
 from widemargin.engine.gram.blocks import Block
 from widemargin.engine.runtime.jobs import Stop
@@ -16,3 +18,4 @@ class WorkingSet:
         spare_bytes: float,
         stop: Stop,
     ) -> tuple[Array, bool]: ...
+    def certificate(self, p: Array, errors: Array) -> dict[str, Any]: ...

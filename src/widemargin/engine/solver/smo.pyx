@@ -62,6 +62,11 @@ cdef class WorkingSet:
             reached = self.run(Limits(target, max_steps, max_cost, relax, spare_bytes), stop)
         return self.memory[:self.size], reached
 
+    def certificate(self, const double[::1] p, const double[::1] errors):
+        """`certify`, for Python. Returns the fields of a `Certificate` as a dict."""
+        cdef double[::1] scores = np.empty(self.size)
+        return self.certify(&p[0], &errors[0], &scores[0])
+
     cdef int reserve(self, Block block) except -1:
         """Allocate for as many variables as the block can have."""
         self.block, self.precise, self.leaf = block, block.precise, leaves(block.precise)

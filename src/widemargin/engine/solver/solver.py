@@ -12,25 +12,30 @@ from widemargin.engine.gram.grams import DEAR_VALUE, Gram
 from widemargin.engine.runtime.team import Team
 
 from .active_set import ActiveSet
-from .descent import (
+from .descent import Descent, Round, Standing
+from .policy import (
     LIKELY_ERROR,
     SAMPLE_STEP,
-    SHRINK_BELOW,
-    Descent,
-    Standing,
+    ScoreErrors,
     fits_float32,
-    live_per_violator,
+    rows_to_keep,
+    shrinking_pays,
 )
-from .problem import Extremes, Problem, Solution
+from .problem import Extremes, Outcome, Problem, Solution
 from .rounds import Budget, Rounds
 from .selection import boundedness, choose_working_set
 
-_SEEDED_ROWS = 4000
-_BLOCK_SHARE = 0.15  # of the gap, left by solving a working set
+# With no more rows than this, solving a sample first costs more than it saves.
+_LEAST_ROWS_TO_SAMPLE = 4000
+# The share of the gap that is left by solving a working set. Less spends more steps on variables
+# that later rounds will move again, and more takes more rounds.
+_WORKING_SET_SHARE = 0.15
+# Rows that tie for the last place are all kept. If that makes this share, nothing is shrunk.
+_MOST_SHARE_WITH_TIES = 0.9
 _NOTHING = np.empty(0, np.intp)
 
 
-class Solver(Descent[Array]):
+class Solver(Descent[Array, ActiveSet]):
     """Solves one problem. `watch` is called after every round."""
 
     def __init__(
@@ -43,22 +48,18 @@ class Solver(Descent[Array]):
     ) -> None:
         self.gram, self.team, self.watch = gram, team, watch
         variables = problem.variables.copy()
-        level = float(variables[1].sum()) if problem.regularized else math.nan
+        bias = float(problem.start.sum()) if problem.regularized else math.nan
         sums = np.zeros((2, len(problem.rows))) if problem.sums is None else problem.sums.copy()
-        self.all = ActiveSet(problem.rows, variables, sums, problem.groups, problem.n_groups, level)
+        self.all = ActiveSet(problem.rows, variables, sums, problem.groups, problem.n_groups, bias)
         self.rounds = Rounds(gram, budget, team, self.all)
-        precise = (
-            self.rounds.is_whole
-            or not gram.allows_float32
-            or not fits_float32(variables[:2])
-            # Where nothing can rise, no row is ever in doubt, but the bias still needs float64.
-            or (variables[1] == variables[3]).all()
-        )
+        precise = self.rounds.is_whole or not (gram.allows_float32 and _suits_float32(problem))
         super().__init__(problem, budget, precise)
-        self._summed_values = self._size = 0
-        self._active, self._previous = self.all, _NOTHING  # the last working set of those rows
+        self._active = self.all
+        # Each shrunk problem, outermost first, with the places of its rows in the one before it.
         self._shrunk: list[tuple[ActiveSet, Array]] = []
-        self._best: tuple[float, ActiveSet] | None = None  # and its primal objective
+        self._working_set = _NOTHING  # the last one, among the active variables
+        self._working_set_size = 0
+        self._summed_values = 0  # the kernel values that went into scores
 
     @property
     def kernel_values(self) -> int:
@@ -67,30 +68,32 @@ class Solver(Descent[Array]):
     def solve(self) -> Solution:
         if self.problem.sums is None and self.all.n_support:
             self._recompute(slice(None), self.precise)
-        outcome, extremes, violation = self._converge()
+        verdict = self._converge()
         everything = self.all
-        return Solution(
-            everything.variables[1],
-            everything.coefficients(),
-            everything.sums,
-            everything.multipliers[: everything.n_groups],
-            extremes,
-            violation,
-            everything.objective(),
-            outcome,
-            self.rounds.steps,
-            self.rounds.count,
-            self.kernel_values,
-            self._primal(),
-            everything.duality_gap(everything.multipliers, LIKELY_ERROR),
+        solution = Solution(
+            beta=everything.beta,
+            coef=everything.coefficients(),
+            sums=everything.sums,
+            multipliers=everything.multipliers[: everything.n_groups],
+            extremes=verdict.extremes,
+            violation=verdict.violation,
+            objective=everything.objective(),
+            outcome=verdict.outcome,
+            steps=self.rounds.steps,
+            rounds=self.rounds.count,
+            kernel_values=self.kernel_values,
         )
+        if verdict.outcome != Outcome.SOLVED or self.problem.n_groups > 1:
+            solution.primal = self._primal()
+            solution.duality_gap = everything.duality_gap(everything.multipliers, LIKELY_ERROR)
+        return solution
 
     def beta(self) -> Array:
         """The variables as they stand, with the changes that shrunk problems still hold."""
-        beta, chosen = self.all.variables[1].copy(), np.arange(self.all.n_variables)
+        beta, chosen = self.all.beta.copy(), np.arange(self.all.n_variables)
         for part, places in self._shrunk:
             chosen = chosen[part.variables_of(places)]
-            beta[chosen] = part.variables[1]
+            beta[chosen] = part.beta
         return beta
 
     def _survey(self) -> Standing:
@@ -100,105 +103,94 @@ class Solver(Descent[Array]):
             active.gap, active.gap_error, self.problem.tolerance(active.top, active.bottom)
         )
 
-    def _plan(self) -> float:
-        self._size = self.rounds.size(self._active, self.precise)
-        return self._size / self._active.n_variables
+    def _size_working_set(self) -> float:
+        self._working_set_size = self.rounds.size(self._active, self.precise)
+        return self._working_set_size / self._active.n_variables
 
     def _sample(self) -> Array | None:
         active = self._active
-        if active.n_rows <= _SEEDED_ROWS or active.n_support + active.n_free:
+        if active.n_rows <= _LEAST_ROWS_TO_SAMPLE or active.n_support + active.n_free:
             return None
         cheap = self.gram.value_cost < DEAR_VALUE
         return np.arange(0, active.n_rows, SAMPLE_STEP) if cheap else None
 
-    def _live(self) -> Array | None:
+    def _rows_near_margin(self) -> Array | None:
         active = self._active
-        if active.n_variables <= self._size:
+        if active.n_variables <= self._working_set_size:
             return None
         slacks = active.slacks()
-        count = (
-            int(
-                live_per_violator(boundedness(active.n_free, active.n_support))
-                * np.count_nonzero(slacks <= 0)
-            )
-            + 200
-        )
-        if count > SHRINK_BELOW * active.n_rows:
+        n_violators = int(np.count_nonzero(slacks <= 0))
+        count = rows_to_keep(n_violators, boundedness(active.n_free, active.n_support))
+        if not shrinking_pays(count, active.n_rows):
             return None
-        live = np.flatnonzero(slacks <= np.partition(slacks, count)[count])
-        return live if len(live) < 0.9 * active.n_rows else None
+        kept = np.flatnonzero(slacks <= np.partition(slacks, count)[count])
+        return kept if len(kept) < _MOST_SHARE_WITH_TIES * active.n_rows else None
 
-    def _advance(self, goal: float) -> tuple[bool, bool]:
+    def _optimise_working_set(self, goal: float) -> Round:
         active = self._active
-        if active.n_variables <= self._size:
+        if active.n_variables <= self._working_set_size:
             chosen = np.arange(active.n_variables)
         else:
-            self._previous = choose_working_set(
-                active, self._size, self._previous, self.rounds.count
+            self._working_set = choose_working_set(
+                active, self._working_set_size, self._working_set, self.rounds.count
             )
-            chosen, goal = np.sort(self._previous), max(goal, _BLOCK_SHARE * self.gap)
+            chosen = np.sort(self._working_set)
+            goal = max(goal, _WORKING_SET_SHARE * self.gap)
         rows, changes, reached = self.rounds.optimise(active, chosen, goal, self.precise)
-        self._spread(active, rows, changes, slice(None))
+        self._update_scores(active, rows, changes, slice(None))
         if self.watch is not None:
             self.watch(self)
-        return len(rows) > 0, reached
+        return Round(moved=len(rows) > 0, reached_target=reached)
 
-    def _narrow(self, part: Array) -> None:
-        self._active, self._previous = self._active.subset(part), _NOTHING
+    def _shrink(self, part: Array) -> None:
+        self._active, self._working_set = self._active.subset(part), _NOTHING
         self._shrunk.append((self._active, part))
 
-    def _widen(self) -> bool:
-        part, live = self._shrunk[-1]
+    def _unshrink(self) -> bool:
+        part, places = self._shrunk[-1]
         active = self._shrunk[-2][0] if len(self._shrunk) > 1 else self.all
-        rows, changes = active.assign(active.variables_of(live), part.variables[1])
+        rows, changes = active.assign(active.variables_of(places), part.beta)
         self._shrunk.pop()
-        self._active, self._previous = active, _NOTHING
+        self._active, self._working_set = active, _NOTHING
         rest = np.ones(active.n_rows, bool)
-        rest[live] = False
-        active.sums[:, live] = part.sums
-        self._spread(active, rows, changes, np.flatnonzero(rest))
+        rest[places] = False
+        active.sums[:, places] = part.sums
+        self._update_scores(active, rows, changes, np.flatnonzero(rest))
         return len(rows) > 0
 
     def _certify(self) -> tuple[Extremes, float]:
-        self._previous = _NOTHING
+        self._working_set = _NOTHING
         return self.all.certain_extremes(), self.all.bias
 
     def _primal(self) -> float:
         return self.all.objective() + self.all.duality_gap(self.all.multipliers, 0.0)
 
-    def _remember(self) -> None:
-        primal = self._primal()
-        if self.precise and primal < (math.inf if self._best is None else self._best[0]):
-            self._best = primal, self.all.subset(np.arange(self.all.n_rows))
+    def _snapshot(self) -> ActiveSet:
+        return self.all.subset(np.arange(self.all.n_rows))
 
-    def _return_to_best(self) -> None:
-        if self._best is not None:
-            self.all = self._active = self._best[1]
-            self.all.survey()
+    def _restore(self, snapshot: ActiveSet) -> None:
+        self.all = self._active = snapshot
 
-    def _work(self) -> tuple[int, int]:
+    def _work_done(self) -> tuple[int, int]:
         return self.rounds.steps, self.rounds.count
 
-    def _spread(
+    def _update_scores(
         self, active: ActiveSet, rows: Array, changes: Array, places: Array | slice
     ) -> None:
+        """score[j] += sum_i changes[i] K[rows[i], j], for the rows j at `places`."""
         if len(rows):
             active.sums[:, places] += self._sums(rows, changes, active.rows[places], self.precise)
 
     def _refresh(self, margin: float, small: float) -> None:
         everything = self.all
         places = everything.doubtful(margin, small)
-        coef, stale = everything.coefficients(), everything.sums[0, places]
+        coef, stale = everything.coefficients(), everything.scores[places]
         self._recompute(places, True)
-        errors, seen, unseen = stale - everything.sums[0, places], coef[places], coef.copy()
-        unseen[places] = 0
-        weight = np.square(unseen).sum()
-        if weight and seen.any():
-            # Errors have a part in proportion to the row's own coefficient, and a random part.
-            norm, typical = math.sqrt(np.square(seen).sum()), math.sqrt(np.square(errors).mean())
-            slope = max(abs((errors * seen).sum()) / norm - typical, 0) / norm
-            if slope * weight + typical * math.sqrt(weight) > 1.2e-5 * abs(everything.objective()):
-                self._recompute(np.flatnonzero(unseen), True)
+        errors = ScoreErrors.measure(coef, places, stale - everything.scores[places])
+        if errors.spoil(everything.objective()):
+            unchecked = coef != 0
+            unchecked[places] = False
+            self._recompute(np.flatnonzero(unchecked), True)
 
     def _recompute(self, places: Array | slice, precise: bool) -> None:
         """Work out the scores at `places` afresh."""
@@ -212,3 +204,9 @@ class Solver(Descent[Array]):
         sums, computed = self.gram.sums(rows, coef, targets, precise, self.team)
         self._summed_values += computed
         return sums
+
+
+def _suits_float32(problem: Problem) -> bool:
+    p, start, _, hi = problem.variables
+    # Where nothing can rise, no row is ever in doubt, but the bias still needs float64.
+    return fits_float32(np.array([p, start])) and not (start == hi).all()

@@ -72,7 +72,7 @@ class FoldSolver:
         if blurred:
             sums = _precise_sums(coef, part.rows, desk.gram, team)
             deviation = float(sums[0].std())
-        intercept = machine.scale * sum(full.levels) / len(full.levels)
+        intercept = machine.scale * sum(full.multipliers) / len(full.multipliers)
         trained = sums[0] + intercept
         held_out, positive = trained.copy(), part.targets > 0
         n_positive = np.count_nonzero(positive)

@@ -16,24 +16,28 @@ from dask.utils import parse_timedelta
 
 from widemargin.core.settings import Settings
 
-from .census import Census
+from .dataset_summary import DatasetSummary
 from .partitions import check_partition, summarise
 from .shard import Shard
 
 Result = TypeVar("Result")
 Call = Callable[[Shard], Any]
 
-_PATIENCE = 0.25  # seconds of waiting between looks at the cluster
-_HEARTBEAT = 0.5  # seconds between the empty tasks that show the scheduler that a fit is running
-_MOST_LOSSES = 5  # with no round finished between them
-_UNEVEN = 1.1  # of its share of the rows, that a worker keeps rather than have them moved
+# While waiting for an answer, the client checks this often that its workers are still there.
+_POLL_SECONDS = 0.25
+# An empty task goes out this often, to show the scheduler that a fit is running.
+_HEARTBEAT_SECONDS = 0.5
+# The fit ends after this many losses with no round finished between them.
+_MOST_LOSSES = 5
+# A worker keeps up to this multiple of its share of the rows, rather than have them moved.
+_MOST_IMBALANCE = 1.1
 
 
 class WorkerLost(Exception):
-    """A shard is gone, and the crew must be mustered again."""
+    """A shard is gone, and all of them must be made again."""
 
 
-class Crew:
+class WorkerPool:
     """The workers of `client`, for the length of a `with` block, which leaves nothing on them."""
 
     def __init__(self, client: Any, partitions: Sequence[tuple[Any, ...]], settings: Settings):
@@ -44,27 +48,27 @@ class Crew:
         self.losses = 0
         """Since the last progress. Whoever makes some sets this to zero."""
 
-    def __enter__(self) -> Crew:
+    def __enter__(self) -> WorkerPool:
         loop = self._client.loop.asyncio_loop
         self._heartbeat = asyncio.run_coroutine_threadsafe(_keep_scheduler_busy(self._client), loop)
         return self
 
     def __exit__(self, *error: object) -> None:
         self._heartbeat.cancel()
-        self._dismiss()
+        self._release_shards()
 
     def __len__(self) -> int:
         return len(self._actors)
 
-    def persevere(self, work: Callable[[], Result]) -> Result:
+    def retry_on_worker_loss(self, work: Callable[[], Result]) -> Result:
         """Call `work`, and again with new shards each time that a worker is lost."""
         while True:
             try:
                 if not self._actors:
-                    self._muster()
+                    self._create_shards()
                 return work()
             except WorkerLost as error:
-                self._dismiss()
+                self._release_shards()
                 self.losses += 1
                 if self.losses >= _MOST_LOSSES:
                     raise RuntimeError(
@@ -91,7 +95,7 @@ class Crew:
                 raise
             raise WorkerLost from error
 
-    def _muster(self) -> None:
+    def _create_shards(self) -> None:
         """Check the partitions, and gather them into a shard on each worker."""
         client, task, name = self._client, self._settings.task, uuid.uuid4().hex
         check = dask.delayed(check_partition)
@@ -110,17 +114,17 @@ class Crew:
                 "A worker was lost, and the rows came out differently when Dask computed them "
                 "again. Train on data that does not change, such as files."
             )
-        self._digests, self.census = digests, Census(summaries, self._settings)
+        self._digests, self.dataset = digests, DatasetSummary(summaries, self._settings)
 
         workers, holders = self._await_workers(), client.who_has(pieces)
-        homes = {number: holders.get(pieces[number].key, ()) for number in self.census.sizes}
+        homes = {number: holders.get(pieces[number].key, ()) for number in self.dataset.sizes}
         shards = {}
-        for address, numbers in share_out(self.census.sizes, homes, workers).items():
+        for address, numbers in share_out(self.dataset.sizes, homes, workers).items():
             shards[address] = client.submit(
                 Shard,
                 [pieces[number] for number in numbers],
-                self.census.starts[numbers],
-                [self.census.codes[number] for number in numbers],
+                self.dataset.starts[numbers],
+                [self.dataset.codes[number] for number in numbers],
                 workers[address],
                 actor=True,
                 pure=False,
@@ -139,7 +143,7 @@ class Crew:
     def _await(self, result: Callable[[float], Result]) -> Result:
         while True:
             try:
-                return result(_PATIENCE)
+                return result(_POLL_SECONDS)
             except CancelledError as error:
                 self._require_scheduler()
                 raise RuntimeError(
@@ -152,8 +156,8 @@ class Crew:
 
     def _await_workers(self) -> dict[str, int]:
         """The threads of each worker, once there is one."""
-        patience = parse_timedelta(dask.config.get("distributed.comm.timeouts.connect"))
-        deadline = time.monotonic() + patience
+        timeout = parse_timedelta(dask.config.get("distributed.comm.timeouts.connect"))
+        deadline = time.monotonic() + timeout
         while True:
             self._require_scheduler()
             with suppress(OSError):
@@ -161,10 +165,10 @@ class Crew:
                     return dict(workers)
             if time.monotonic() > deadline:
                 raise ConnectionError(
-                    f"The Dask cluster has had no workers for {patience:g} s, so the fit has "
+                    f"The Dask cluster has had no workers for {timeout:g} s, so the fit has "
                     "ended. Start some, and call client.wait_for_workers before training."
                 )
-            time.sleep(_PATIENCE)
+            time.sleep(_POLL_SECONDS)
 
     def _require_scheduler(self) -> None:
         if self._client.status != "running":
@@ -173,13 +177,13 @@ class Crew:
                 "Connect a new Client, and train again."
             )
 
-    def _dismiss(self) -> None:
+    def _release_shards(self) -> None:
         actors, futures = self._actors, self._futures
         self._actors, self._futures = {}, []
         if self._client.status == "running":
             for actor in actors.values():
                 with suppress(Exception):  # a lost shard needs no halting
-                    actor.halt().result(_PATIENCE)
+                    actor.halt().result(_POLL_SECONDS)
             with suppress(OSError):
                 self._client.cancel(futures)
 
@@ -193,7 +197,7 @@ async def _keep_scheduler_busy(client: Any) -> None:
     while client.status == "running":
         task = client.submit(int, key=f"widemargin-heartbeat-{uuid.uuid4().hex}")
         try:
-            await asyncio.sleep(_HEARTBEAT)
+            await asyncio.sleep(_HEARTBEAT_SECONDS)
         finally:
             task.release()
 
@@ -203,7 +207,7 @@ def share_out(
 ) -> dict[str, list[int]]:
     """Each worker's partitions: about as many rows to a thread, and few of them moved."""
     loads = dict.fromkeys(sorted(workers), 0)
-    most = _UNEVEN * sum(sizes.values()) / sum(workers.values())
+    most = _MOST_IMBALANCE * sum(sizes.values()) / sum(workers.values())
     shares: dict[str, list[int]] = {}
     for number in sorted(sizes, key=lambda number: -sizes[number]):
         after = {name: (load + sizes[number]) / workers[name] for name, load in loads.items()}

@@ -17,7 +17,7 @@ from widemargin.training.training_set import require_standardizable, weigh_class
 from .partitions import Summary
 
 
-class Census:
+class DatasetSummary:
     """The classes that take part, with their rows and weights. Other tasks have one class."""
 
     def __init__(self, summaries: Sequence[Summary | None], settings: Settings) -> None:

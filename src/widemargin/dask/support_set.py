@@ -10,6 +10,9 @@ import numpy as np
 
 from widemargin.core.arrays import Array, Matrix, stack
 
+# Pruning copies the rows that stay, so it waits until they are less than this share of all.
+_PRUNE_BELOW = 0.9
+
 
 @dataclass(frozen=True, eq=False)
 class Batch:
@@ -24,7 +27,7 @@ class Batch:
     """What has been added to each row's coefficient."""
 
 
-class Ledger:
+class SupportSet:
     """The rows with a nonzero variable, in order of their numbers, each held once.
 
     Rows that return to zero stay until `prune`, for workers may yet have to hear of it.
@@ -38,7 +41,7 @@ class Ledger:
     def __len__(self) -> int:
         return len(self.numbers)
 
-    def copy(self) -> Ledger:
+    def copy(self) -> SupportSet:
         twin = copy.copy(self)
         twin.beta, twin._blocks = self.beta.copy(), list(self._blocks)
         return twin
@@ -57,7 +60,7 @@ class Ledger:
     def prune(self) -> None:
         """Drop the rows at zero, once they are enough to pay for a copy of the rest."""
         kept = np.flatnonzero(self.beta.any(axis=1))
-        if len(kept) < 0.9 * len(self):
+        if len(kept) < _PRUNE_BELOW * len(self):
             self._blocks, self._places = [self.vectors(kept)], np.arange(len(kept))
             self.numbers, self.beta = self.numbers[kept], self.beta[kept]
 
