@@ -48,6 +48,21 @@ class Coordinator(Descent[Sequence[Call], SupportSet]):
 
     always_refreshes = True
 
+    # `_survey` sets these, for the active rows.
+    _multipliers: Array
+    _n_rows: Array  # in each shard
+    _n_free: int
+    # `_rows_near_margin` sets these, for the next round.
+    _counts: Array  # what `Shard.rank` returned in each shard
+    _boundedness: float
+    _n_offered: int
+    _gap_share: float  # that the round may leave
+    # `_certify` sets these, as the sums of the shards' `Certificate`s.
+    _objective: float
+    _computed_gap: float
+    _duality_gap: float
+    _worker_values: int
+
     def __init__(
         self,
         pool: WorkerPool,
@@ -103,9 +118,8 @@ class Coordinator(Descent[Sequence[Call], SupportSet]):
     def _size_working_set(self) -> float:
         if not self._shrunk:
             self.support.prune()
-        self._working_set_size = min(
-            max(LEAST_CANDIDATES, _CANDIDATES_PER_FREE * self._n_free), MOST_CANDIDATES
-        )
+        wanted = _CANDIDATES_PER_FREE * self._n_free
+        self._working_set_size = min(max(LEAST_CANDIDATES, wanted), MOST_CANDIDATES)
         return self._working_set_size / (int(self._n_rows.sum()) * self.support.beta.shape[1])
 
     def _sample(self) -> Sequence[Call] | None:
@@ -170,12 +184,7 @@ class Coordinator(Descent[Sequence[Call], SupportSet]):
         left = self.budget.after(self.steps, self.rounds)
         solution = Solver(problem, gram, left, self.team).solve()
 
-        # A move to a bound must land exactly on it, which beta + (hi - beta) need not.
-        moves = solution.beta
-        inside = np.clip(beta + moves, lo, hi)
-        after = np.select(
-            [moves == 0, moves <= lo - beta, moves >= hi - beta], [beta, lo, hi], inside
-        )
+        after = _moved(beta, solution.beta, lo, hi)
         after, beta = after.reshape(len(rows), -1), beta.reshape(len(rows), -1)
         moved = np.flatnonzero((after != beta).any(axis=1))
         numbers = candidates.numbers[moved]
@@ -187,13 +196,8 @@ class Coordinator(Descent[Sequence[Call], SupportSet]):
         self.kernel_values += solution.kernel_values
         self.pool.losses = 0
         if self.gauge is not None:
-            self.gauge(
-                whole,
-                self.gap,
-                len(self.support) / self._rows_before_sampling
-                if self._rows_before_sampling
-                else None,
-            )
+            n_rows = self._rows_before_sampling
+            self.gauge(whole, self.gap, len(self.support) / n_rows if n_rows else None)
         reached = solution.outcome != Outcome.OUT_OF_PRECISION
         return Round(moved=len(moved) > 0 and reached, reached_target=reached)
 
@@ -266,6 +270,12 @@ class Coordinator(Descent[Sequence[Call], SupportSet]):
     def _ask(self, *calls: Call) -> list[Any]:
         pending, self._pending = self._pending, []
         return self.pool.ask(*pending, *calls)
+
+
+def _moved(beta: Array, moves: Array, lo: Array, hi: Array) -> Array:
+    """beta + moves. A move to a bound lands exactly on it, which beta + (hi - beta) need not."""
+    inside = np.clip(beta + moves, lo, hi)
+    return np.select([moves == 0, moves <= lo - beta, moves >= hi - beta], [beta, lo, hi], inside)
 
 
 def starting_shares(outline: Problem) -> list[float]:

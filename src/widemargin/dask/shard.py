@@ -174,7 +174,7 @@ class Shard:
         """Sort the surveyed variables into queues, by how they violate the groups' multipliers.
 
         The queues are the free variables, then each group's at the lower and at the upper bound.
-        Returns the number of violators in each, above its length.
+        Returns two rows: the number of violators in each queue, and each queue's length.
         """
         _, beta, _, hi = self._active.variables
         groups, at_top = self._active.groups, beta >= hi
@@ -194,6 +194,7 @@ class Shard:
             chosen[members[lottery.draw(self._violations[members], quota, 0.0)]] = True
         active = self._active
         _, beta, lo, hi = active.variables
+        # Without the top and the bottom variable, the round could not narrow the gap.
         for group in range(active.n_groups):
             for extreme, movable in (active.top, beta < hi), (active.bottom, beta > lo):
                 setting = (self._gradient == extreme[group]) & movable & (active.groups == group)
@@ -207,15 +208,13 @@ class Shard:
     def shrink(self, count: int) -> None:
         """Keep active only the `count` ranked rows that are nearest to violating."""
         violations = self._violations.reshape(-1, self._sides).max(axis=1)
-        self._active_places.append(
-            self._active_places[-1][np.sort(np.argsort(-violations)[:count])]
-        )
+        nearest = np.sort(np.argsort(-violations)[:count])
+        self._active_places.append(self._active_places[-1][nearest])
 
     def shrink_to_sample(self, share: float) -> None:
         """Keep active only a random share of the rows."""
-        self._active_places.append(
-            self._active_places[-1][self._random.random(len(self._active_places[-1])) < share]
-        )
+        places = self._active_places[-1]
+        self._active_places.append(places[self._random.random(len(places)) < share])
 
     def unshrink(self) -> None:
         """Undo the last `shrink` or `shrink_to_sample`."""

@@ -62,9 +62,7 @@ class _Stall:
 
     LIMIT = 8
     NARROWING = 0.9  # The gap has narrowed once it is below this share of its last mark.
-    PER_PASS = (
-        1 / 8
-    )  # Rounds that reach their targets count this, for each pass over the variables.
+    PER_PASS = 1 / 8  # Rounds that reach their targets count this for covering all the variables.
     PER_HIDDEN_GOAL = 4  # A short round counts this, if the goal is below the gap's own error.
 
     def __init__(self) -> None:
