@@ -43,7 +43,7 @@ def test_msvc_compiles_each_vector_file_for_its_own_instruction_set(tmp_path, mo
     monkeypatch.chdir(CSRC.parent)
     monkeypatch.setattr("Cython.Build.cythonize", lambda modules, **options: modules)
     monkeypatch.setattr("setuptools.setup", arguments.update)
-    runpy.run_path("setup.py")
+    runpy.run_path("setup.py", run_name="__main__")
     [simd] = [module for module in arguments["ext_modules"] if module.name.endswith(".simd")]
     simd.sources = [source for source in simd.sources if source.endswith(".c")]
     build = arguments["cmdclass"]["build_ext"](Distribution({"ext_modules": [simd]}))

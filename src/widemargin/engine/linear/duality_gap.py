@@ -99,7 +99,7 @@ def certify(
         intercept,
     )
     active.survey()
-    levels = np.array(active.multipliers[: problem.n_groups])
+    multipliers = np.array(active.multipliers[: problem.n_groups])
 
     # The misfit is v - w, and the doubt is what rounding may have added to it.
     sums, noise = combined[0, width:], ROUNDING * combined[1]
@@ -110,16 +110,16 @@ def certify(
         misfit, doubt = np.append(misfit, sums[0] - intercept), np.append(doubt, noise[width])
         primal += intercept * intercept / 2
     else:
-        primal += (levels * group_sums(problem)).sum()
+        primal += (multipliers * group_sums(problem)).sum()
 
     # A variable's loss is its gradient times the bound that the gradient points to.
-    gradient = variables[0] - scores.repeat(active.sides) - levels[problem.groups]
+    gradient = variables[0] - scores.repeat(active.sides) - multipliers[problem.groups]
     unfollowed = active.duality_gap(active.multipliers, 1.0)
     primal += (beta * gradient).sum() + unfollowed
     gap = unfollowed + np.square(np.maximum(np.abs(misfit) - doubt, 0)).sum() / 2
     provable_gap = unfollowed + np.square(np.abs(misfit) + doubt).sum() / 2
 
-    size = max(np.abs(variables[0]).max(), np.abs(levels).max())
+    size = max(np.abs(variables[0]).max(), np.abs(multipliers).max())
     allowed = max(problem.tolerance(active.top, active.bottom), _SCORE_RESOLUTION * size)
     excess = active.gap / allowed
     return Certificate(weights, active, *map(float, (primal, gap, provable_gap, excess)))
