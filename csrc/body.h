@@ -18,6 +18,6 @@
 #define ENTRY(name) .name = NAME(name)
 static const wm_leaves NAME(leaves) = {
     .lanes = LANES, .width = WIDTH, ENTRY(dense_product), ENTRY(sparse_product), ENTRY(weigh),
-    ENTRY(stream),  ENTRY(exp2),    ENTRY(tanh),          ENTRY(power),          ENTRY(step),
-    ENTRY(partner), ENTRY(dot),     ENTRY(axpy),          ENTRY(scatter),        ENTRY(chains),
+    ENTRY(stream),  ENTRY(maps),    ENTRY(step),          ENTRY(partner),        ENTRY(dot),
+    ENTRY(axpy),    ENTRY(scatter), ENTRY(chains),
 };

@@ -1,4 +1,5 @@
-/* From products to kernel values. Four vectors at a time, to hide the chains' latency. */
+/* The maps, from a kernel's arguments to its values. core/kernels.py names them, and the list is at
+ * the end. They take four vectors at a time, to hide the latency of each one's chain of steps. */
 
 /* 2^x = 2^n * 2^r, with n the integer nearest x. Adding 1.5 * 2^mantissa leaves n in the low
  * bits. The polynomial is the Chebyshev interpolant of (2^r - 1) / r on [-1/2, 1/2]. */
@@ -26,9 +27,14 @@
 
 #define MAP_LOAD(v) const vec x##v = v_load(at + v * LANES);
 #define MAP_STORE(v) v_store(at + v * LANES, p##v);
-#define EACH_FOUR for (real *at = values; at < (real *)values + n; at += 4 * LANES)
+#define EACH_FOUR                                                                    \
+    for (real *at = tile->values, *end = at + tile->n_rows * tile->n_columns; at < end; \
+         at += 4 * LANES)
 
-LEAF void NAME(exp2)(void *values, size_t n) {
+LEAF void NAME(identity)(const wm_tile *tile) { (void)tile; }
+
+/* 2^x for x < 64, with x raised to -64 in float32 and -300 in float64. Relative error 6u. */
+LEAF void NAME(exp2)(const wm_tile *tile) {
     EACH_FOUR {
         TIMES_4(MAP_LOAD)
         EXP_FOUR
@@ -44,7 +50,8 @@ LEAF void NAME(exp2)(void *values, size_t n) {
     p##v = v_div(v_sub(one, p##v), v_add(one, p##v));   \
     p##v = v_above(zero, y##v, v_sub(zero, p##v), p##v);
 
-LEAF void NAME(tanh)(void *values, size_t n) {
+/* tanh x. Absolute error 8u. */
+LEAF void NAME(tanh)(const wm_tile *tile) {
     const vec zero = v_set((real)0), one = v_set((real)1);
     EACH_FOUR {
         TIMES_4(TANH_LOAD)
@@ -58,7 +65,9 @@ LEAF void NAME(tanh)(void *values, size_t n) {
 #define POWER_TAKE(v) p##v = v_mul(p##v, square##v);
 #define POWER_SQUARE(v) square##v = v_mul(square##v, square##v);
 
-LEAF void NAME(power)(void *values, size_t n, unsigned degree) {
+/* x^degree. Relative error degree * u. */
+LEAF void NAME(power)(const wm_tile *tile) {
+    const unsigned degree = tile->degree;
     EACH_FOUR {
         TIMES_4(POWER_START)
         for (unsigned left = degree;; left >>= 1) {
@@ -69,3 +78,11 @@ LEAF void NAME(power)(void *values, size_t n, unsigned degree) {
         TIMES_4(MAP_STORE)
     }
 }
+
+static const wm_map NAME(maps)[] = {
+    {"identity", NAME(identity)},
+    {"exp2", NAME(exp2)},
+    {"tanh", NAME(tanh)},
+    {"power", NAME(power)},
+    {NULL, NULL},
+};

@@ -23,6 +23,24 @@ typedef struct {
     size_t top_index;
 } wm_extremes;
 
+/* The arguments of a kernel, a row after another, and what else a map may read. An argument is
+ * a dot product plus the offsets of its row and its column. */
+typedef struct {
+    void *values;
+    size_t n_rows;
+    size_t n_columns; /* a multiple of `width` */
+    const void *row_offsets;
+    const void *column_offsets;
+    unsigned degree;
+} wm_tile;
+
+/* A map turns a tile's arguments into kernel values, in place. Swapping a row with a column must
+ * not change a bit. Each map's contract is beside it, in body_maps.h. */
+typedef struct {
+    const char *name;
+    void (*apply)(const wm_tile *tile);
+} wm_map;
+
 typedef struct {
     size_t lanes;
     size_t width; /* 8 * lanes */
@@ -46,13 +64,8 @@ typedef struct {
     void (*weigh)(const void *coef, const int32_t *places, size_t n_terms, const void *tile,
                   double *sums, size_t n_columns);
 
-    /* In place, for n a multiple of `width`. */
-    /* 2^x for x < 64, with x raised to -64 in float32 and -300 in float64. Relative error 6u. */
-    void (*exp2)(void *x, size_t n);
-    /* tanh x. Absolute error 8u. */
-    void (*tanh)(void *x, size_t n);
-    /* x^degree. Relative error degree * u. */
-    void (*power)(void *x, size_t n, unsigned degree);
+    /* The maps, up to one whose name is NULL. Both precisions list them in the same order. */
+    const wm_map *maps;
 
     /* One SMO step, for n a multiple of 2 * lanes, under 2^24: subtract step * (first - second)
      * from `rise` and from `fall`, whose entries may be infinite, and find their extremes. */

@@ -5,6 +5,7 @@
  * the result, and then every argument's bytes as the leaf left them. */
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "leaves.h"
 
@@ -15,23 +16,27 @@ enum { MAX_ARGUMENTS = 16, SKEW = 8 };
 /* The first 64-byte boundary in `bytes`, whose distance is left in its first byte. */
 static void *aligned(char *bytes) { return bytes + (*bytes = (char)(64 - (size_t)bytes % 64)); }
 
+static void map(const wm_leaves *t, const char *name, wm_tile tile) {
+    const wm_map *found = t->maps;
+    while (strcmp(found->name, name)) found++;
+    found->apply(&tile);
+}
+
 static double call(const wm_leaves *t, int64_t leaf, void **a) {
     switch (leaf) {
     case 0: return (double)t->lanes;
     case 1: return (double)t->width;
-    case 2: t->dense_product(a[0], N(1), N(2), N(3), a[4], N(5), a[6], a[7], a[8], N(9)); break;
-    case 3: t->sparse_product(a[0], a[1], a[2], N(3), a[4], a[5], a[6], a[7], a[8]); break;
-    case 4: t->weigh(a[0], a[1], N(2), a[3], a[4], N(5)); break;
-    case 5: t->exp2(a[0], N(1)); break;
-    case 6: t->tanh(a[0], N(1)); break;
-    case 7: t->power(a[0], N(1), (unsigned)N(2)); break;
-    case 8: t->step(a[0], a[1], a[2], a[3], D(4), N(5), a[6]); break;
-    case 9: return (double)t->partner(a[0], a[1], a[2], D(3), D(4), D(5), N(6));
-    case 10: return t->dot(a[0], a[1], N(2));
-    case 11: t->axpy(D(0), a[1], a[2], N(3)); break;
-    case 12: t->scatter(D(0), a[1], a[2], N(3), a[4]); break;
-    case 13: t->chains(a[0], a[1], a[2], N(3), a[4], a[5]); break;
-    case 14: t->stream(a[0], N(1), a[2], aligned(a[3]), N(4)); break;
+    case 2: map(t, a[0], (wm_tile){a[1], N(2), N(3), a[4], a[5], (unsigned)N(6)}); break;
+    case 3: t->dense_product(a[0], N(1), N(2), N(3), a[4], N(5), a[6], a[7], a[8], N(9)); break;
+    case 4: t->sparse_product(a[0], a[1], a[2], N(3), a[4], a[5], a[6], a[7], a[8]); break;
+    case 5: t->weigh(a[0], a[1], N(2), a[3], a[4], N(5)); break;
+    case 6: t->step(a[0], a[1], a[2], a[3], D(4), N(5), a[6]); break;
+    case 7: return (double)t->partner(a[0], a[1], a[2], D(3), D(4), D(5), N(6));
+    case 8: return t->dot(a[0], a[1], N(2));
+    case 9: t->axpy(D(0), a[1], a[2], N(3)); break;
+    case 10: t->scatter(D(0), a[1], a[2], N(3), a[4]); break;
+    case 11: t->chains(a[0], a[1], a[2], N(3), a[4], a[5]); break;
+    case 12: t->stream(a[0], N(1), a[2], aligned(a[3]), N(4)); break;
     default: abort();
     }
     return 0;

@@ -9,7 +9,7 @@ from toolchains import CSRC, build_driver
 
 # The members of wm_leaves, in the order in which driver.c numbers them.
 _TABLE = re.search(r"typedef struct {([^}]*)} wm_leaves;", (CSRC / "leaves.h").read_text())[1]
-MEMBERS = ["lanes", "width", *re.findall(r"\(\*(\w+)\)", _TABLE)]
+MEMBERS = ["lanes", "width", "map", *re.findall(r"\(\*(\w+)\)", _TABLE)]
 EXACT = np.longdouble
 
 
@@ -35,6 +35,10 @@ class Leaves:
             returned = np.frombuffer(self.driver.stdout.read(array.nbytes), array.dtype)
             array[...] = returned.reshape(array.shape)
         return result
+
+    def map(self, name, tile, row_offsets=None, column_offsets=None, degree=1):
+        text = np.frombuffer(bytearray(name.encode() + b"\0"), np.uint8)
+        self("map", text, tile, *tile.shape, row_offsets, column_offsets, degree)
 
     def normal(self, *shape):
         return self.random.standard_normal(shape).astype(self.dtype)
@@ -112,11 +116,11 @@ def test_weigh(leaves):
         leaves.assert_sum(sums, before, coef, tile[places, :n_columns])
 
 
-def mapped(leaves, leaf, values, *extra):
+def mapped(leaves, leaf, values, degree=1):
     """The values, repeated to fill whole panels, and what the leaf makes of them."""
     x = np.resize(values, -(-len(values) // leaves.width) * leaves.width).astype(leaves.dtype)
     found = x.copy()
-    leaves(leaf, found, len(x), *extra)
+    leaves.map(leaf, found[None], degree=degree)
     return x.astype(EXACT), found
 
 

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from widemargin.core.arrays import Array
+from widemargin.core.kernels import tables_are_standardized
 from widemargin.core.limits import MAX_CLASSES
 from widemargin.formats.libsvm.data import NotLibsvmError, read_libsvm
 from widemargin.formats.tables.reading import TableFile, TableOptions, is_table
@@ -87,7 +88,9 @@ def training_keywords(arguments: Namespace, data: TrainingData) -> dict[str, Any
     if getattr(arguments, "class_weight", None):
         keywords["class_weight"] = _class_weight(arguments.class_weight, data)
     if data.is_table:
-        keywords |= {"prepare": True, "standardize": True}
+        keywords["prepare"] = True
+        if tables_are_standardized(keywords.get("kernel")):
+            keywords["standardize"] = True
     return keywords | {"progress": shows_progress(arguments.quiet)}
 
 

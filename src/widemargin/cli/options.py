@@ -7,6 +7,7 @@ from collections.abc import Collection
 from pathlib import Path
 
 from widemargin.core.atomic import check_writable
+from widemargin.core.kernels import BUILT_IN_NAMES
 from widemargin.formats.tables.reading import is_table
 from widemargin.model.file_endings import check_not_export
 
@@ -62,7 +63,7 @@ def add_training_options(parser: argparse.ArgumentParser, omit: Collection[str] 
             model.add_argument(flag, help=meaning, **details)  # type: ignore[arg-type]
 
     add("--task", "(classify)", choices=("classify", "regress", "outliers"), default="classify")
-    add("--kernel", "(rbf)", choices=("rbf", "linear", "poly", "sigmoid"))
+    add("--kernel", "(rbf)", choices=BUILT_IN_NAMES)
     add(
         "-C",
         "the cost of a margin error (1; to regress, the target's standard deviation)",
@@ -79,7 +80,7 @@ def add_training_options(parser: argparse.ArgumentParser, omit: Collection[str] 
     add("--bias", "(free)", choices=("free", "regularized"))
     add(
         "--standardize",
-        "scale features to mean 0, deviation 1 (tables always are)",
+        "scale features to mean 0, deviation 1 (tables are, if the kernel allows)",
         action="store_true",
     )
     add("--probability", "fit probabilities too, by cross-validation", action="store_true")

@@ -3,7 +3,6 @@
 import dataclasses
 from typing import Any
 
-from widemargin.core.kernels import KERNEL_PARAMETERS
 from widemargin.model.class_names import class_names
 from widemargin.model.model import Model
 from widemargin.preparation.spelling import case_pair
@@ -66,7 +65,7 @@ def model_lines(model: Model) -> list[str]:
 
 def _settings(model: Model) -> list[str]:
     kernel, params = model.kernel, model.params
-    values = {name: getattr(kernel, name) for name in KERNEL_PARAMETERS.get(kernel.name, ())}
+    values = {name: getattr(kernel, name) for name in kernel.spec.parameters}
     is_nu = params.get("nu") is not None
     names = ["nu"] if is_nu else ["epsilon"] if model.task == "regress" else []
     if model.task == "regress" or not is_nu:

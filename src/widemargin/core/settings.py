@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from .kernels import KERNEL_NAMES
+from .kernels import KERNEL_NAMES, KernelSpec, kernel_spec
 from .limits import MAX_WEIGHT
 
 # In regression both are in units of the target's standard deviation.
@@ -91,6 +91,10 @@ class Settings:
         return self.kernel if isinstance(self.kernel, str) else "callable"
 
     @property
+    def kernel_spec(self) -> KernelSpec:
+        return kernel_spec(self.kernel_name)
+
+    @property
     def solver_tol(self) -> float:
         """The violation that the solver goes on to.
 
@@ -139,6 +143,12 @@ class Settings:
             raise ParameterError("Regression with nu needs a finite C.")
         if self.standardize and self.kernel_name == "precomputed":
             raise ParameterError("A precomputed kernel has no features to standardize.")
+        if self.standardize and not self.kernel_spec.may_standardize:
+            raise ParameterError(
+                f"standardize=True does not apply to the {self.kernel_name} kernel, which measures "
+                "rows from zero, so that centring would change its meaning. Leave standardize "
+                "out, or divide the columns by their scales yourself."
+            )
 
 
 def check_number(

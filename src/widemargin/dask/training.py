@@ -13,6 +13,7 @@ import distributed
 import numpy as np
 
 from widemargin.core.inputs import column_names
+from widemargin.core.kernels import BUILT_IN_NAMES
 from widemargin.core.report import ConvergenceWarning, Progress
 from widemargin.core.resources import resolve_threads
 from widemargin.core.settings import ParameterError, Settings
@@ -77,10 +78,11 @@ def _settings(keywords: dict[str, Any]) -> Settings:
             raise ParameterError(f"{name} is not supported on Dask. {_UNSUPPORTED[name]}")
     shaping = {item.name for item in fields(Settings)} & keywords.keys()
     settings = Settings(**{name: keywords[name] for name in shaping})
-    if settings.kernel_name in ("precomputed", "callable"):
+    if not settings.kernel_spec.built_in:
+        *others, last = map(repr, BUILT_IN_NAMES)
         raise ParameterError(
             f"A {settings.kernel_name} kernel is not supported on Dask. "
-            "Use kernel='rbf', 'linear', 'poly' or 'sigmoid'."
+            f"Use kernel={', '.join(others)} or {last}."
         )
     return settings
 

@@ -2,7 +2,8 @@
 
 These parameters mean the same in all five:
 
-kernel : "rbf", "linear", "poly", "sigmoid", "precomputed" or a callable
+kernel : str or callable
+    The name of a built-in kernel, which the reference lists under "Kernels", or "precomputed".
     A callable `f(A, B)` returns the block of values between two sets of rows.
 degree, gamma, coef0
     The kernel's constants. gamma may be "scale", 1 / (n_features * X.var()), or "auto",

@@ -3,12 +3,12 @@
  * that a compiler can use vector registers without reordering any arithmetic. Each class is padded
  * to a multiple of LANES vectors, with coefficients of zero.
  *
- * A "measure" is the squared distance for the RBF kernel, and the dot product for the others. It is
+ * A "measure" is the squared distance if BY_DISTANCE, and otherwise the dot product. It is
  * a term of the query, plus a term of the vector, plus their products. */
 
 #define N_LISTED (N_DENSE + N_DIRECT)
 
-#if RBF || SIGMOID
+#if EXPONENTIALS
 /* t[i] = exp(factor * t[i]) for a product <= 0, to an absolute error of 1e-15. A call to the maths
  * library would keep the loop from being vectorised. */
 static void exponentials(double factor, double *t, int count)
@@ -39,31 +39,12 @@ static void exponentials(double factor, double *t, int count)
 }
 #endif
 
-/* Turns measures into kernel values. */
-static void apply_kernel(double *m, int count)
+/* Turns the measures m of `count` vectors into kernel values. For a distance between rows that are
+ * not centred, the terms are their squared norms. */
+static void apply_kernel(double *m, int count, double query_term, const double *vector_terms)
 {
-#if RBF
-    exponentials(-GAMMA, m, count);
-#elif SIGMOID
-    /* tanh |a| = (1 - e) / (1 + e), where e = exp(-2 |a|). */
-    double e[BLOCK];
-    for (int i = 0; i < count; i++) {
-        m[i] = GAMMA * m[i] + COEF0;
-        e[i] = fabs(m[i]);
-    }
-    exponentials(-2, e, count);
-    for (int i = 0; i < count; i++)
-        m[i] = copysign((1 - e[i]) / (1 + e[i]), m[i]);
-#else
-    for (int i = 0; i < count; i++) {
-        double square = GAMMA * m[i] + COEF0, power = 1;
-        for (int bit = 0; bit < DEGREE_BITS; bit++) {
-            power *= DEGREE >> bit & 1 ? square : 1;
-            square *= square;
-        }
-        m[i] = power;
-    }
-#endif
+    (void)query_term, (void)vector_terms;
+$kernel_map
 }
 
 #if N_DENSE
@@ -113,7 +94,7 @@ static double prepare_query(const double *x, double *z)
 #if N_LISTED
     for (int d = 0; d < N_LISTED; d++) {
         z[d] = (x[feature[d]] - centre[d]) * scale[d];
-        if (RBF && d < N_DENSE)
+        if (BY_DISTANCE && d < N_DENSE)
             term += z[d] * z[d];
     }
 #else
@@ -121,8 +102,8 @@ static double prepare_query(const double *x, double *z)
 #endif
 #if WEIGHTED
     for (int f = 0; f < N_FEATURES; f++)
-        term += weight[f] * x[f] * (RBF ? x[f] : 1);
-#elif RBF && N_LISTED < N_FEATURES
+        term += weight[f] * x[f] * (BY_DISTANCE ? x[f] : 1);
+#elif BY_DISTANCE && N_LISTED < N_FEATURES
     for (int run = 0; run <= N_LISTED; run++)
         for (int f = run ? run_end[run - 1] + 1 : 0; f < run_end[run]; f++)
             term += x[f] * x[f];
@@ -171,7 +152,7 @@ static void compute_values(const double *x, double *values)
 #if N_POSTINGS
         add_sparse(x, first / BLOCK, m);
 #endif
-        apply_kernel(m, count);
+        apply_kernel(m, count, query_term, vector_term + first);
         for (int i = 0; i < count;) {
             const int left = group_end[group] - first;
             const int end = left < count ? left : count;

@@ -6,6 +6,7 @@ from importlib.resources import files
 from itertools import chain
 from pathlib import Path
 from string import Template
+from textwrap import dedent, indent
 
 import numpy as np
 
@@ -64,6 +65,7 @@ def write_c(model: Model, path: FilePath) -> None:
         tables |= {"centre": formula.centre, "weights": formula.weights}
     else:
         body = "c_expansion.h"
+        fields["kernel_map"] = indent(dedent(formula.recipes.c).strip(), "    ")
         constants |= _kernel_constants(formula)
         sizes, laid_out = _layout(formula)
         constants, tables = constants | sizes, tables | laid_out
@@ -127,14 +129,13 @@ def _stack_bytes(model: Model, formula: DenseWeights | Expansion) -> int:
 
 
 def _kernel_constants(formula: Expansion) -> Constants:
-    kernel = formula.kernel
-    linear = kernel.name == "linear"
-    degree = int(kernel.degree) if kernel.name == "poly" else 1
+    gamma, degree, coef0 = formula.kernel.constants
     return {
-        "RBF": kernel.name == "rbf",
-        "SIGMOID": kernel.name == "sigmoid",
-        "GAMMA": 1.0 if linear else float(kernel.gamma),
-        "COEF0": 0.0 if linear else float(kernel.coef0),
+        "BY_DISTANCE": formula.kernel.spec.by_distance,
+        # A compiler would warn of the function if the recipe did not call it.
+        "EXPONENTIALS": "exponentials(" in formula.recipes.c,
+        "GAMMA": gamma,
+        "COEF0": coef0,
         "DEGREE": degree,
         "DEGREE_BITS": degree.bit_length(),
     }
@@ -169,7 +170,7 @@ def _layout(formula: Expansion) -> tuple[Constants, Tables]:
     }
     if formula.weights is not None:
         tables["weight"] = formula.weights
-    elif formula.kernel.name == "rbf" and len(formula.features) < sparse.shape[1]:
+    elif formula.kernel.spec.by_distance and len(formula.features) < sparse.shape[1]:
         tables["run_end"] = np.append(np.sort(formula.features), [sparse.shape[1]]).astype(np.int32)
     if sparse.data.size:
         blocks, places = np.divmod(slots[sparse.entry_rows()], BLOCK)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from widemargin.core.arrays import Array, Csr, Matrix, dense
-from widemargin.core.kernels import Kernel
+from widemargin.core.kernels import ErrorModel, Kernel, Recipes
 from widemargin.core.limits import MAX_EXPORT_NUMBERS
 from widemargin.model.model import Model
 from widemargin.model.weight_vectors import natural_size, weights_as_vectors
@@ -32,15 +32,15 @@ class DenseWeights:
 class Expansion:
     """values = sums of coef * kernel(measure) + intercept, over the support vectors.
 
-    The measure between a query x and a vector is the squared distance for the RBF kernel, and the
-    dot product for the others. With z = (x[features] - centre) * scale, it is the sum of:
+    The measure between a query x and a vector is the kernel's reduction: the squared distance, or
+    the dot product. With z = (x[features] - centre) * scale, it is the sum of:
 
     - the vector's row of `dense`, times the leading part of z;
-    - the squared distance from the vector's row of `direct` to the rest of z (RBF only);
+    - the squared distance from the vector's row of `direct` to the rest of z (distances only);
     - the vector's row of `sparse`, times x;
     - the vector's entry in `vector_terms`;
-    - the query's term. For RBF it is the squared length of the leading part of z, plus the sum of
-      `weights` * x^2. For the others it is the sum of `weights` * x.
+    - the query's term. For a distance it is the squared length of the leading part of z, plus the
+      sum of `weights` * x^2. For a product it is the sum of `weights` * x.
     """
 
     kernel: Kernel
@@ -52,12 +52,18 @@ class Expansion:
     sparse: Csr
     vector_terms: Array
     weights: Array | None
-    """Zero at `features`. None stands for 1 at all the others with RBF, and for 0 otherwise."""
+    """Zero at `features`. None stands for 1 elsewhere with a distance, and 0 with a product."""
     group_sizes: Array
     """The vectors of each class; a single group if there is a single decision value."""
     coef: Array
     """Row r weighs a vector against the r-th class other than its own."""
     intercept: Array
+
+    @property
+    def recipes(self) -> Recipes:
+        recipes = self.kernel.spec.recipes
+        assert recipes is not None  # The table requires them of every built-in kernel.
+        return recipes
 
 
 def formula_of(model: Model, *, skip_zeros: bool) -> DenseWeights | Expansion:
@@ -97,7 +103,7 @@ def formula_of(model: Model, *, skip_zeros: bool) -> DenseWeights | Expansion:
         units = Csr(np.ones(len(picks)), picks, starts, (len(picks), model.n_features))
         return _expansion(model, Kernel("linear"), units, skip_zeros=True)
     expansion = _expansion(model, model.kernel, vectors, skip_zeros)
-    if model.kernel.name in ("linear", "poly"):
+    if model.kernel.spec.error_model is ErrorModel.POWER:
         _check_noise(model, expansion)
     return expansion
 
@@ -119,7 +125,8 @@ def _hyperplanes(model: Model) -> DenseWeights:
 
 
 def _expansion(model: Model, kernel: Kernel, vectors: Matrix, skip_zeros: bool) -> Expansion:
-    n_vectors, is_rbf, scaling = len(vectors), kernel.name == "rbf", model.scaling
+    n_vectors, by_distance, scaling = len(vectors), kernel.spec.by_distance, model.scaling
+    may_cancel = kernel.spec.error_model is ErrorModel.EXPONENTIAL
 
     def scale_of(features: Array) -> Array:
         return np.ones(len(features)) if scaling is None else 1 / scaling.deviation[features]
@@ -128,7 +135,7 @@ def _expansion(model: Model, kernel: Kernel, vectors: Matrix, skip_zeros: bool) 
         return np.zeros(len(features)) if scaling is None else scaling.mean[features]
 
     def too_large(scaled: Array) -> Array:
-        return is_rbf & (kernel.gamma * scaled**2 > _LARGEST_EXPANDED_SQUARE)
+        return may_cancel & (kernel.gamma * scaled**2 > _LARGEST_EXPANDED_SQUARE)
 
     rows, columns, entries = _nonzeros(vectors if skip_zeros else vectors[:0])
     entries = entries * scale_of(columns)
@@ -142,9 +149,9 @@ def _expansion(model: Model, kernel: Kernel, vectors: Matrix, skip_zeros: bool) 
     rows, columns, entries = rows[kept], columns[kept], entries[kept]
     _check_size(n_vectors * len(features) + 3 * len(rows) + model.dual_coef.size)
 
-    # A shift changes no distance, so RBF may centre where it likes, and leave zeros as they are.
+    # A shift changes no distance, so the centre may be anywhere, and zeros may stay as they are.
     z = _dense_columns(vectors, features)
-    centre = np.median(z, axis=0) if is_rbf else mean_of(features)
+    centre = np.median(z, axis=0) if by_distance and kernel.spec.may_centre else mean_of(features)
     z = (z - centre) * scale_of(features)
     is_direct = too_large(np.abs(z).max(axis=0))
     order, expanded = np.argsort(is_direct, kind="stable"), z[:, ~is_direct]
@@ -153,8 +160,8 @@ def _expansion(model: Model, kernel: Kernel, vectors: Matrix, skip_zeros: bool) 
     if scaling is not None:
         weights = np.zeros(model.n_features)
         others = np.setdiff1d(np.arange(model.n_features), features)
-        weights[others] = scale_of(others) ** 2 * (1 if is_rbf else -mean_of(others))
-    if is_rbf:
+        weights[others] = scale_of(others) ** 2 * (1 if by_distance else -mean_of(others))
+    if by_distance:
         terms = (expanded**2).sum(axis=1) + np.bincount(rows, entries**2, n_vectors)
         expanded, entries = -2 * expanded, -2 * entries
     else:
@@ -217,12 +224,12 @@ def _check_noise(model: Model, expansion: Expansion) -> None:
     )
     squares = np.einsum("ij,ij->i", expansion.dense, expansion.dense)
     squares += np.bincount(sparse.entry_rows(), entries**2, len(squares))
-    if kernel.name == "poly":
-        squares = (kernel.gamma * squares + abs(kernel.coef0)) ** kernel.degree
+    gamma, degree, coef0 = kernel.constants
+    squares = (gamma * squares + abs(coef0)) ** degree
     # By Cauchy and Schwarz, |k(x, v)| <= size(x) size(v). Rounding errors add in quadrature.
     sizes = np.sqrt(squares)
     terms = np.linalg.norm(np.abs(expansion.coef).max(axis=0) * sizes) * np.median(sizes)
-    noise = np.finfo(np.float64).eps * terms * (kernel.degree if kernel.name == "poly" else 1)
+    noise = np.finfo(np.float64).eps * terms * degree
     if not noise <= _LARGEST_NOISE * natural_size(model):
         raise ValueError(
             f"This model's decision values are differences of terms as large as {terms:.1e}, so "

@@ -9,7 +9,7 @@ import numpy as np
 
 from widemargin.core.arrays import Array, Csr, Matrix
 from widemargin.core.atomic import FilePath, replacing
-from widemargin.core.kernels import KERNEL_PARAMETERS, Kernel
+from widemargin.core.kernels import Kernel
 from widemargin.formats.libsvm.header import INT_MAX
 from widemargin.formats.libsvm.model import KERNEL_TYPES, SVM_TYPES, SingleClass, libsvm_sign
 from widemargin.formats.libsvm.probability import PROBABILITY_LINES, probability_numbers
@@ -21,6 +21,8 @@ def write_libsvm_model(model: Model, path: FilePath) -> None:
     """Write a file that LIBSVM's svm-predict reads, or raise ValueError with the reason."""
     if model.kernel.name == "callable":
         _refuse_export("a callable kernel", "Use a built-in or precomputed kernel")
+    if model.kernel.spec.libsvm is None:
+        _refuse_export(f"the {model.kernel.name} kernel", "Export to .c or .onnx")
     if model.encoding is not None or model.scaling is not None:
         _refuse_export(
             "standardisation or a table's encoding",
@@ -72,7 +74,7 @@ def _svm_type(model: Model) -> str:
 
 def _kernel_lines(kernel: Kernel) -> Iterator[str]:
     yield "kernel_type " + next(key for key, name in KERNEL_TYPES.items() if name == kernel.name)
-    for name in KERNEL_PARAMETERS.get(kernel.name, ()):
+    for name in kernel.spec.parameters:
         yield f"{name} {_spell([float(getattr(kernel, name))])}"
 
 

@@ -10,6 +10,7 @@ import numpy as np
 from widemargin.core.arrays import Array
 from widemargin.core.atomic import FilePath, replacing
 from widemargin.core.class_pairs import pair_table, predicted_labels
+from widemargin.core.kernels import OnnxOperands
 from widemargin.core.version import __version__
 from widemargin.model.class_names import class_names
 from widemargin.model.model import Model
@@ -63,7 +64,7 @@ def _planes(op: Builder, formula: DenseWeights) -> str:
 
 
 def _expansion(op: Builder, formula: Expansion) -> str:
-    values = _kernel_values(op, formula, _measures(op, formula))
+    values = formula.recipes.onnx(op, formula.kernel, _operands(op, formula))
     if len(formula.group_sizes) == 1:
         return op("MatMul", values, formula.coef.T)
     ends = np.cumsum(formula.group_sizes)
@@ -81,24 +82,8 @@ def _expansion(op: Builder, formula: Expansion) -> str:
     )
 
 
-def _kernel_values(op: Builder, formula: Expansion, measures: str) -> str:
-    kernel = formula.kernel
-    if kernel.name == "linear":
-        return measures
-    if kernel.name == "rbf":
-        return op("Exp", _times(op, measures, -kernel.gamma))
-    argument = op("Add", _times(op, measures, kernel.gamma), float(kernel.coef0))
-    if kernel.name == "sigmoid":
-        return op("Tanh", argument)
-    return op("Pow", argument, float(kernel.degree))
-
-
-def _times(op: Builder, tensor: str, factor: float) -> str:
-    return op("Mul", tensor, float(factor))
-
-
-def _measures(op: Builder, formula: Expansion) -> str:
-    """Shape (rows, support vectors), as `Expansion` defines it."""
+def _operands(op: Builder, formula: Expansion) -> OnnxOperands:
+    """The measures and their terms, as `Expansion` defines them."""
     n_dense, sparse = formula.dense.shape[1], formula.sparse
 
     def standardized(part: slice) -> str:
@@ -113,32 +98,33 @@ def _measures(op: Builder, formula: Expansion) -> str:
         zeros = inner("Expand", [0.0], [len(sparse)])
         return inner("ScatterElements", zeros, sparse.entry_rows(), terms, reduction="add")
 
+    query_terms = _other_features_term(op, formula)
+    z = standardized(slice(n_dense)) if n_dense else None
+    if z and formula.kernel.spec.by_distance:
+        query_terms = op("Add", query_terms, op("ReduceSumSquare", z, axes=[1]))
     # Starting from the query's term gives the sum its number of rows.
-    total = _other_features_term(op, formula)
-    if n_dense:
-        z = standardized(slice(n_dense))
-        if formula.kernel.name == "rbf":
-            total = op("Add", total, op("ReduceSumSquare", z, axes=[1]))
+    total = query_terms
+    if z:
         total = op("Add", total, op("MatMul", z, formula.dense.T))
     if formula.direct.size:
         total = op("Add", total, op.map_rows(distances, standardized(slice(n_dense, None))))
     if sparse.data.size:
         total = op("Add", total, op.map_rows(sparse_products, INPUT))
-    return op("Add", total, formula.vector_terms)
+    return OnnxOperands(op("Add", total, formula.vector_terms), query_terms, formula.vector_terms)
 
 
 def _other_features_term(op: Builder, formula: Expansion) -> str:
     """The part of the query's term that `weights` gives, with shape (rows, 1)."""
-    is_rbf, features = formula.kernel.name == "rbf", formula.features
+    by_distance, features = formula.kernel.spec.by_distance, formula.features
     if formula.weights is not None:
         weights = op.constant(formula.weights)
     else:
         # Made at run time, so that the file's size does not depend on the number of features.
-        weights = op("Expand", [float(is_rbf)], [formula.sparse.shape[1]])
-        if is_rbf and len(features):
+        weights = op("Expand", [float(by_distance)], [formula.sparse.shape[1]])
+        if by_distance and len(features):
             weights = op("ScatterElements", weights, features, np.zeros(len(features)))
     terms = op("Mul", INPUT, weights)
-    return op("ReduceSum", op("Mul", terms, INPUT) if is_rbf else terms, [1])
+    return op("ReduceSum", op("Mul", terms, INPUT) if by_distance else terms, [1])
 
 
 def _prediction(op: Builder, model: Model, values: str) -> int:

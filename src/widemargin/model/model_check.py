@@ -9,6 +9,7 @@ import os
 from dataclasses import dataclass, field
 from typing import Any
 
+from widemargin.core.kernels import tables_are_standardized
 from widemargin.core.settings import ParameterError
 
 from .model import Model
@@ -121,6 +122,8 @@ def _recipe(found: _Unwrapped, name: str, has_model: bool) -> str:
 def _only_standardizes(found: _Unwrapped) -> bool:
     """Whether standardize=True does all that the steps before the estimator do."""
     if len(found.transformers) != 1 or found.estimator.kernel == "precomputed":
+        return False
+    if not tables_are_standardized(found.estimator.kernel):
         return False
     (step,) = found.transformers
     # A subclass may scale in some other way.

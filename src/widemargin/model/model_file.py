@@ -259,7 +259,7 @@ class _Reader:
         if _field(fields, "scaled", bool):
             scaling = Scaling(self.array("mean", n_features), self.array("deviation", n_features))
             _require((scaling.deviation > 0).all(), "'deviation' is not positive")
-            _require(not precomputed, "a precomputed kernel cannot be scaled")
+            _require(kernel.spec.may_standardize, f"a {kernel.name} kernel cannot be scaled")
             optional["scaling"] = scaling
         n_values = math.comb(n_classes, 2)
         if _field(fields, "has_weights", bool):

@@ -17,6 +17,7 @@ import numpy as np
 from widemargin.core.arrays import Array, Csr, Matrix, dense
 from widemargin.core.class_pairs import pair_table, predicted_labels
 from widemargin.core.inputs import check_queries
+from widemargin.core.kernels import Kernel
 from widemargin.core.resources import resolve_threads
 from widemargin.engine.predict import votes
 from widemargin.engine.predict.evaluator import Evaluator
@@ -60,7 +61,7 @@ class Predictor:
             self._place_weights(self.hyperplanes, model.task)
         elif self.kernel.name == "callable":
             row_values += len(self.support)
-        elif self.kernel.name != "precomputed":
+        elif self.kernel.spec.built_in:
             self._place_vectors()
         if self.expansion is not None:
             row_values += int(self.rows.mean_length)
@@ -83,9 +84,9 @@ class Predictor:
         length = float(len(centre))
         if isinstance(self.vectors, Csr):
             length = len(self.vectors.data) / max(len(self.vectors), 1)
-        origin = Frame((np.zeros(len(centre)), length), "linear", floating=True)
+        origin = Frame((np.zeros(len(centre)), length), Kernel("linear"), floating=True)
         self.rows = self.geometry.rows(origin, Team())
-        self.frame = Frame((centre, length), "linear", floating=True)
+        self.frame = Frame((centre, length), Kernel("linear"), floating=True)
         self._query_length = length if origin.sparse else len(centre)
         self._value_sizes = np.ones(len(order)) if task == "classify" else np.abs(planes.at_centre)
         if too_many_weights(len(order), self.rows):
@@ -104,7 +105,7 @@ class Predictor:
             folds = not too_many_weights(n_values, rows)
         else:
             cheaper = polynomial_cost(rows, n_values) < expansion.batch_cost(False)
-            folds = cheaper and self.kernel.name == "poly"
+            folds = cheaper and self.kernel.spec.map == "power"
         self.expansion = None if folds else expansion
 
     @cached_property

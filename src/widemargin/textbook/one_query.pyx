@@ -8,7 +8,7 @@ from libc.math cimport INFINITY, fabs
 
 import numpy as np
 
-from widemargin.engine.runtime.simd cimport leaves, round_up, wm_leaves
+from widemargin.engine.runtime.simd cimport find_map, leaves, round_up, wm_leaves, wm_tile
 
 cdef enum:
     CHUNK = 256  # a multiple of every target's panel width
@@ -60,7 +60,8 @@ def direct_sum(const double[:, ::1] vectors, const double[::1] coef, const doubl
     cdef const wm_leaves *leaf = leaves(True)
     cdef double values[CHUNK]
     cdef double total = 0, factor = -gamma * LOG2_E
-    cdef Py_ssize_t start = 0, count, padded, i
+    cdef Py_ssize_t start = 0, count, padded, i, exp2 = find_map("exp2")
+    cdef wm_tile tile
     with nogil:
         while start < n_vectors:
             count = min(<Py_ssize_t>CHUNK, n_vectors - start)
@@ -71,7 +72,8 @@ def direct_sum(const double[:, ::1] vectors, const double[::1] coef, const doubl
                     values[i] *= factor
                 for i in range(count, padded):
                     values[i] = 0
-                leaf.exp2(values, padded)
+                tile = wm_tile(values, 1, padded, NULL, NULL, 1)
+                leaf.maps[exp2].apply(&tile)
             else:
                 for i in range(count):
                     values[i] = leaf.dot(&vectors[start + i, 0], &query[0], n_features)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -47,12 +46,7 @@ class Space:
         """A typical size of the kernel's variation."""
         if isinstance(gram, LinearGram) and gram.uneven:
             return max(gram.usual_square, 1e-100)
-        typical = max(gram.rounding(True).typical, 1e-100)
-        if self._name == "rbf":
-            # Its values are all near 1 at a small gamma, so their rounding does not shrink with
-            # their variation. A margin must stand clear of both.
-            typical = 16 * math.sqrt(typical)
-        return typical if self._name in ("linear", "poly") else min(typical, 1.0)
+        return gram.rounding(True).variation()
 
     def linear_model(
         self, gram: LinearGram, machines: Sequence[Machine], sparse: bool

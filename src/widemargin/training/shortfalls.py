@@ -8,6 +8,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from widemargin.core.arrays import Array, Csr, Matrix
+from widemargin.core.kernels import ErrorModel
 from widemargin.core.settings import Settings
 from widemargin.engine.solver.problem import SOUND_GAP, Outcome, Solution
 
@@ -20,9 +21,10 @@ _LARGE_VALUE = 100.0  # Features up to this size are unlikely to be at fault.
 
 def capped(outcome: Outcome, settings: Settings) -> str:
     cap = "max_iter" if outcome == Outcome.OUT_OF_STEPS else "max_rounds"
+    rescale = "standardize" if settings.kernel_spec.may_standardize else "rescale"
     return (
         f"Solver terminated early ({cap}={getattr(settings, cap)}), before it reached "
-        f"tol={settings.tol:g}. Raise {cap}, or standardize the features."
+        f"tol={settings.tol:g}. Raise {cap}, or {rescale} the features."
     )
 
 
@@ -44,12 +46,13 @@ def unresolved(
         )
     opening = f"float64 cannot resolve this problem to tol={settings.tol:g}"
     knob = "raise nu" if settings.nu is not None and settings.task != "regress" else "lower C"
-    cure = f"{suspect()} Standardize the features, or {knob}.".lstrip()
+    rescale = "Standardize" if settings.kernel_spec.may_standardize else "Rescale"
+    cure = f"{suspect()} {rescale} the features, or {knob}.".lstrip()
     constant = constant_objective()
     # The allowance for rounding counts against the model. Not so with the sigmoid, whose bound
     # ignores that its values saturate.
     primal = solution.primal
-    if settings.kernel_name != "sigmoid":
+    if settings.kernel_spec.error_model is not ErrorModel.BOUNDED_SLOPE:
         primal = max(primal, solution.objective + solution.duality_gap)
     if not primal <= constant + SOUND_GAP * abs(constant):
         raise ValueError(f"{opening}: the best model found is worse than a constant. {cure}")
@@ -70,7 +73,7 @@ def largest_feature(
     matrix: Matrix, rows: Array, settings: Settings, names: Sequence[str] | None = None
 ) -> str:
     """A sentence that blames the feature with the largest value among `rows`, if it is large."""
-    if settings.standardize or settings.kernel_name in ("precomputed", "callable"):
+    if settings.standardize or not settings.kernel_spec.built_in:
         return ""
     used = matrix[rows]
     values = used.data if isinstance(used, Csr) else used.ravel()

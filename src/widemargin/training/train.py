@@ -12,6 +12,7 @@ from typing import Any
 
 from widemargin.core.arrays import Array, Matrix
 from widemargin.core.inputs import check_rows, check_weights, column_names
+from widemargin.core.kernels import tables_are_standardized
 from widemargin.core.report import ConvergenceWarning, Progress
 from widemargin.core.resources import resolve_threads
 from widemargin.core.settings import Settings, check_flag, check_progress
@@ -71,6 +72,8 @@ def train(
     A fit that stops short of `tol` says why in `model.report`, and warns unless `warn` is False.
     """
     started = time.perf_counter()
+    if check_flag("prepare", prepare) and tables_are_standardized(kernel):
+        standardize = True
     settings = Settings(
         task=task,
         kernel=kernel,
@@ -85,7 +88,7 @@ def train(
         class_weight=class_weight,
         probability=probability,
         bias=bias,
-        standardize=check_flag("prepare", prepare) or standardize,
+        standardize=standardize,
         memory=memory,
         relax=relax,
         max_rounds=max_rounds,

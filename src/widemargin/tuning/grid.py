@@ -11,7 +11,6 @@ from typing import Any
 import numpy as np
 
 from widemargin.core.arrays import Array, Csr, Matrix
-from widemargin.core.kernels import KERNEL_PARAMETERS
 from widemargin.core.limits import MAX_SEARCH_CELLS
 from widemargin.core.settings import ParameterError, Settings
 from widemargin.engine.gram.grams import Gram
@@ -78,8 +77,7 @@ def completed(
         axes["C"] = unit * costs
     if regress and settings.nu is None and "C" not in given:
         axes["epsilon"] = unit * np.array([0.03, 0.1, 0.3])
-    if kernel in ("rbf", "poly", "sigmoid"):
-        factors = [0.1, 0.3, 1, 3, 10] if kernel == "rbf" else [0.1, 0.3, 1]
+    if factors := settings.kernel_spec.gamma_factors:
         axes["gamma"] = gamma_scale * np.array(factors)
     rounded = {name: tuple(float(f"{x:.2g}") for x in values) for name, values in axes.items()}
     return rounded | given
@@ -123,7 +121,7 @@ def spell_value(value: float | str) -> str:
 def _why_unused(name: str, settings: Settings) -> str:
     """Why the axis `name` has no effect on a fit with these settings, or "" if it has."""
     kernel, regress = settings.kernel_name, settings.task == "regress"
-    if name in _KERNEL_AXES and name not in KERNEL_PARAMETERS.get(kernel, ()):
+    if name in _KERNEL_AXES and name not in settings.kernel_spec.parameters:
         return f"the {kernel} kernel does not use it"
     if name == "epsilon" and not regress:
         return "only regression uses it"

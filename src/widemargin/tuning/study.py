@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from widemargin.core.inputs import check_rows, check_targets, check_weights, column_names
+from widemargin.core.kernels import tables_are_standardized
 from widemargin.core.report import ConvergenceWarning
 from widemargin.core.resources import resolve_threads
 from widemargin.core.settings import ParameterError, Settings, check_progress
@@ -57,7 +58,7 @@ class Study:
             name: value for name, value in keywords.items() if name not in AXES or value is not None
         }
         wanted = {name: value for name, value in keywords.items() if name in _SETTINGS}
-        if options["prepare"]:
+        if options["prepare"] and tables_are_standardized(wanted.get("kernel")):
             wanted["standardize"] = True
         check_progress(options["progress"])
         settings, given = read_axes(wanted)

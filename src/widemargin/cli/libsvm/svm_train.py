@@ -17,7 +17,7 @@ from widemargin.cli.options import check_output, input_path
 from widemargin.cli.terminal import say, shows_progress
 from widemargin.cli.validation import predict_held_out
 from widemargin.core.arrays import Array
-from widemargin.core.kernels import KERNEL_PARAMETERS, Kernel
+from widemargin.core.kernels import KERNELS, Kernel
 from widemargin.core.limits import MAX_WEIGHT
 from widemargin.core.splits import fold_splits
 from widemargin.exports.libsvm_model import integer_labels, write_libsvm_model, write_single_class
@@ -146,7 +146,7 @@ def _kernel_keywords(arguments: Namespace, kernel: str, largest_index: int) -> d
     gamma = arguments.g or 1 / max(largest_index, 1)
     given = {"degree": arguments.d, "gamma": gamma, "coef0": arguments.r}
     # A number for gamma, even where it is unused, spares `train` a pass over the rows.
-    return {"gamma": 1.0} | {name: given[name] for name in KERNEL_PARAMETERS.get(kernel, ())}
+    return {"gamma": 1.0} | {name: given[name] for name in KERNELS[kernel].parameters}
 
 
 def _class_labels(targets: Array, path: str) -> Array:

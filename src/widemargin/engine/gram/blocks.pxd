@@ -20,6 +20,9 @@ cdef class Block:
 cdef class LazyBlock(Block):
     cdef Rows rows
     cdef void* panels
+    cdef void* offsets
+    # Room to map the diagonal in, padded to whole panels.
+    cdef double[::1] own_values
     cdef int32_t* slots
     cdef double[:, ::1] buffers
 

@@ -1,13 +1,11 @@
 """The kernel values among a working set's variables, a line for each."""
 
 from cython cimport floating
-from libc.math cimport pow, tanh
 from libc.stdint cimport int64_t
 from libc.string cimport memcpy, memset
 
 import numpy as np
 
-from widemargin.engine.rows.rows cimport RBF, SIGMOID
 from widemargin.engine.runtime.jobs cimport allocate, release
 from widemargin.engine.runtime.simd cimport leaves, round_up, wm_leaves
 from .packs cimport item_size
@@ -86,12 +84,14 @@ cdef class LazyBlock(Block):
         self.slots = <int32_t*>allocate(rows.n_features * sizeof(int32_t))
         for feature in range(rows.n_features):
             self.slots[feature] = feature
-        self.panels = allocate(
-            (rows.n_features + 1) * stride_of(len(index), precise) * item_size(precise))
+        cdef size_t line_bytes = stride_of(len(index), precise) * item_size(precise)
+        self.panels, self.offsets = allocate(rows.n_features * line_bytes), allocate(line_bytes)
+        self.own_values = np.zeros(stride_of(len(index), True))
         Block.__init__(self, index, precise, memory)
 
     def __dealloc__(self):
         release(self.panels)
+        release(self.offsets)
         release(self.slots)
 
     cdef void cover(self, const Py_ssize_t* index, Py_ssize_t size) noexcept nogil:
@@ -106,54 +106,61 @@ cdef class LazyBlock(Block):
             multiply(self, self.index[row], <double*>self.next_line())
         else:
             multiply(self, self.index[row], <float*>self.next_line())
-        self.rows.finish(self.next_line(), self.stride, self.precise)
         return Block.fill(self, row)
 
 
 cdef void transpose(LazyBlock block, floating* panels) noexcept nogil:
-    """Lay the rows out in panels, each under a line of their offsets, and find the diagonal."""
+    """Lay the rows out in panels, list their offsets, and find the diagonal."""
     cdef Py_ssize_t i, e, count, row, width = leaves(block.precise).width
-    cdef Py_ssize_t n_lines = block.rows.n_features + 1
+    cdef Py_ssize_t n_lines = block.rows.n_features
     cdef const double* values
     cdef const int32_t* features
     cdef floating* column
-    cdef double argument
+    cdef floating* offsets = <floating*>block.offsets
+    cdef double* own = &block.own_values[0]
     memset(panels, 0, n_lines * block.stride * sizeof(floating))
+    memset(offsets, 0, block.stride * sizeof(floating))
     for i in range(block.size):
         row = block.index[i]
-        column = panels + i // width * n_lines * width + i % width
-        column[0] = <floating>block.rows.offset[row]
+        offsets[i] = <floating>block.rows.offset[row]
         count = block.rows.read(row, &block.buffers[0, 0], &values, &features)
+        column = panels + i // width * n_lines * width + i % width
         for e in range(count):
-            column[(1 + (e if features == NULL else features[e])) * width] = <floating>values[e]
-        block.diagonal[i] = 1
-        if block.rows.form != RBF:
-            argument = leaves(True).dot(values, values, count) + 2 * block.rows.offset[row]
-            block.diagonal[i] = (
-                tanh(argument) if block.rows.form == SIGMOID else pow(argument, block.rows.degree))
+            column[(e if features == NULL else features[e]) * width] = <floating>values[e]
+        if block.rows.unit_diagonal:
+            own[i] = 1
+        else:
+            own[i] = leaves(True).dot(values, values, count) + 2 * block.rows.offset[row]
+    if not block.rows.unit_diagonal:
+        # These are the arguments of each row with itself. A product's map reads no offsets.
+        block.rows.apply_map(own, 1, round_up(block.size, leaves(True).width), NULL, NULL, True)
+    memcpy(&block.diagonal[0], own, block.size * sizeof(double))
 
 
 cdef void multiply(LazyBlock block, Py_ssize_t row, floating* line) noexcept nogil:
+    """Write the kernel values of `row` with each row of the block."""
     cdef const wm_leaves* leaf = leaves(block.precise)
     cdef const double* values
     cdef const int32_t* features
-    cdef Py_ssize_t e, width = leaf.width
+    cdef Py_ssize_t e, start = 0, width = leaf.width
     cdef Py_ssize_t count = block.rows.read(row, &block.buffers[0, 0], &values, &features)
     cdef int64_t[2] bounds = [0, count]
     cdef floating offset = <floating>block.rows.offset[row]
     cdef floating* rounded = <floating*>&block.buffers[1, 0]
     cdef floating* panel = <floating*>block.panels
+    cdef floating* offsets = <floating*>block.offsets
     for e in range(count):
         rounded[e] = <floating>values[e]
-    for _ in range(block.stride // width):
+    while start < block.stride:
         if features == NULL:
-            leaf.dense_product(
-                rounded, count, 1, count, panel + width, width, &offset, panel, line, width)
+            leaf.dense_product(rounded, count, 1, count, panel, width, &offset, offsets + start,
+                               line + start, width)
         else:
-            leaf.sparse_product(
-                rounded, features, bounds, 1, block.slots, panel + width, &offset, panel, line)
-        panel += (block.rows.n_features + 1) * width
-        line += width
+            leaf.sparse_product(rounded, features, bounds, 1, block.slots, panel, &offset,
+                                offsets + start, line + start)
+        panel += block.rows.n_features * width
+        start += width
+    block.rows.apply_map(line, 1, block.stride, &offset, offsets, block.precise)
 
 
 cdef class StoredBlock(Block):

@@ -10,7 +10,7 @@ from functools import cached_property
 import numpy as np
 
 from widemargin.core.arrays import Array
-from widemargin.engine.rows.rows import Form, Rows
+from widemargin.engine.rows.rows import Rows
 from widemargin.engine.runtime.team import Team
 
 from .blocks import Block, LazyBlock, StoredBlock
@@ -97,18 +97,13 @@ class FeatureGram(Gram):
     def __init__(self, rows: Rows) -> None:
         self.rows = rows
         self.value_cost = value_cost(rows, False)
-        remote = rows.form == Form.RBF and rows.sizes.max(initial=0) > REMOTE_SIZE[False]
+        remote = rows.redoes_far_rows and rows.sizes.max(initial=0) > REMOTE_SIZE[False]
         self.cheap_lines = rows.mean_length <= 64 and rows.n_features <= 512 and not remote
         self._roundings: dict[bool, Rounding] = {}
 
     @cached_property
     def allows_float32(self) -> bool:  # type: ignore[override]
-        rounding = self.rounding(False)
-        if self.rows.form == Form.POLY:
-            return rounding.typical > 1e-9 and rounding.largest < 1e15
-        if rounding.remote_share > 1 / 32:  # Float64 has far fewer values to redo one by one.
-            return False
-        return 1e-3 < rounding.typical < REMOTE_SIZE[False] / 8 and rounding.largest < 1e30
+        return self.rounding(False).suits_float32()
 
     @cached_property
     def _term_counts(self) -> Array:

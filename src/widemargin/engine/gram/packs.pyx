@@ -3,7 +3,6 @@
 from cython cimport floating
 from libc.string cimport memcpy
 
-from widemargin.engine.rows.rows cimport RBF
 from widemargin.engine.runtime.jobs cimport allocate, release
 from widemargin.engine.runtime.simd cimport WM_SLICE, leaves, wm_leaves
 
@@ -34,7 +33,7 @@ cdef class Pack:
             self.n_slices = (rows.n_features + WM_SLICE - 1) // WM_SLICE
         cdef Py_ssize_t i, n_entries = self.n_rows * rows.n_features
         for i in range(self.n_rows):
-            self.any_remote |= rows.form == RBF and rows.size[index[i]] > remote_size(precise)
+            self.any_remote |= rows.redoes_far_rows and rows.size[index[i]] > remote_size(precise)
         if rows.sparse:
             self.bounds = <int64_t*>allocate((self.n_slices * self.n_rows + 2) * sizeof(int64_t))
             n_entries = count_entries(self)

@@ -7,8 +7,10 @@ cdef class Rounding:
     cdef readonly object noise
     cdef double[::1] noises, factors
     cdef Rows rows
+    cdef int model
     cdef bint precise, geometric
 
     cdef bint is_remote(self, double size) noexcept
     cdef double factor(self, double size) noexcept
+    cdef double noise_of(self, double size, double terms) noexcept
     cdef double size_of(self, double size) noexcept

@@ -1,16 +1,17 @@
 """A bound on the rounding error of a kernel sum.
 
 The argument t of k(a, b) sums m terms whose magnitudes total at most s_a + s_b (`Rows.sizes`).
-With the rounding of its inputs, it is off by at most (m + 3) u (s_a + s_b). So k is off by
+With the rounding of its inputs, it is off by at most (m + 3) u (s_a + s_b). So by the error
+model that the table of kernels gives, k is off by
 
-    RBF        ln 2 (m + 3) u (s_a + s_b) k
-    sigmoid    (m + 3) u (s_a + s_b)
-    degree p   p (m + 4) u 2^(p - 1) (s_a^p + s_b^p)
+    EXPONENTIAL     ln 2 (m + 3) u (s_a + s_b) k
+    BOUNDED_SLOPE   (m + 3) u (s_a + s_b)
+    POWER, of p     p (m + 4) u 2^(p - 1) (s_a^p + s_b^p)
 
 and the map and the running sum add a few dozen u of k. For any typical size S,
 s_a + s_b <= (s_a + S) max(1, s_b / S), which separates the two rows:
 
-    error of sum_a c_a k(a, b)  <=  factor_b * sum_a |c_a| noise_a * (k for RBF, else 1)
+    error of sum_a c_a k(a, b)  <=  factor_b * sum_a |c_a| noise_a * (k if EXPONENTIAL, else 1)
 
 Values of a remote RBF row a are worked out from raw differences, so however large it is, only
 the exponent's own size counts. If b is remote and a is not, k vanishes unless s_b < 1.7 s_a.
@@ -22,20 +23,37 @@ There a polynomial's two sizes are also combined by their geometric mean, as a.b
 suggests, since one huge row would otherwise put `tol` out of reach.
 """
 
-from libc.math cimport fabs, pow, sqrt
+from libc.math cimport NAN, fabs, pow, sqrt
 
 import numpy as np
 
-from widemargin.engine.rows.rows cimport RBF, SIGMOID
 from widemargin.engine.runtime.simd cimport WM_SLICE
 from .packs cimport TILE_ROWS, remote_size
 
+from widemargin.core.kernels import ErrorModel
+
+cdef enum:
+    EXPONENTIAL
+    BOUNDED_SLOPE
+    POWER
+
+# A model that is not listed here is a KeyError. Each one that is has a case in every method below.
+cdef dict MODELS = {
+    ErrorModel.EXPONENTIAL: EXPONENTIAL,
+    ErrorModel.BOUNDED_SLOPE: BOUNDED_SLOPE,
+    ErrorModel.POWER: POWER,
+}
+
+# The unit u, in float32 and then in float64.
 ROUNDOFF = (2.0**-24, 2.0**-57)
+# The roundings of the map, and of a tile's running sum.
 cdef double MAP_AND_SUM = TILE_ROWS + 12
 # Float32 RBF values are never computed below half of this.
 cdef double LEAST_VALUE = 2.0**-63
 # A remote row's size and factor. The size is above any exponent whose value matters.
 cdef double REMOTE_EXPONENT = 128, REMOTE_FACTOR = 3
+# With a larger share of remote rows, float64 is quicker: it has far fewer to redo one by one.
+cdef double MOST_REMOTE_SHARE = 1.0 / 32
 
 
 cdef class Rounding:
@@ -45,8 +63,9 @@ cdef class Rounding:
     """
 
     def __init__(self, Rows rows not None, bint precise):
-        self.rows, self.precise, self.relative = rows, precise, rows.form == RBF
-        self.geometric = precise and rows.form != RBF and rows.form != SIGMOID
+        self.rows, self.precise, self.model = rows, precise, MODELS[rows.spec.error_model]
+        self.relative = self.model == EXPONENTIAL
+        self.geometric = precise and self.model == POWER
         self.noises = self.noise = np.empty(rows.n_rows)
         self.factors = np.empty(rows.n_rows)
         cdef Py_ssize_t i
@@ -65,10 +84,7 @@ cdef class Rounding:
             size = sqrt(size) if self.geometric else size
             if not (rows.sparse or precise):
                 terms = min(terms, 5 + 1.25 * WM_SLICE + terms / WM_SLICE)
-            if self.relative or rows.form == SIGMOID:
-                self.noises[i] = unit * ((0.7 if self.relative else 1) * terms * size + MAP_AND_SUM)
-            else:
-                self.noises[i] = unit * (rows.degree * terms + MAP_AND_SUM) / 2 * size
+            self.noises[i] = unit * self.noise_of(size, terms)
             self.factors[i] = self.factor(rows.size[i])
 
     cdef bint is_remote(self, double size) noexcept:
@@ -82,9 +98,46 @@ cdef class Rounding:
         return sqrt(size + self.typical) if self.geometric else max(size / self.typical, 1)
 
     cdef double size_of(self, double size) noexcept:
-        if self.relative:
+        """What a row of this size in `Rows.sizes` adds to the bracket in its model's formula."""
+        if self.model == EXPONENTIAL:
             return REMOTE_EXPONENT if self.is_remote(size) else size
-        return size if self.rows.form == SIGMOID else pow(2 * size, self.rows.degree)
+        if self.model == BOUNDED_SLOPE:
+            return size
+        if self.model == POWER:
+            return pow(2 * size, self.rows.degree)
+        return NAN
+
+    cdef double noise_of(self, double size, double terms) noexcept:
+        """noise_a in units of u, where `size` is the bracket with S, and `terms` is m + 4."""
+        if self.model == EXPONENTIAL:
+            return 0.7 * terms * size + MAP_AND_SUM  # ln 2 < 0.7
+        if self.model == BOUNDED_SLOPE:
+            return terms * size + MAP_AND_SUM
+        if self.model == POWER:
+            return (self.rows.degree * terms + MAP_AND_SUM) / 2 * size
+        return NAN
+
+    def suits_float32(self):
+        """Whether float32 has the range for these rows, and the digits to tell them apart."""
+        if self.model == POWER and "degree" in self.rows.spec.parameters:
+            return self.typical > 1e-9 and self.largest < 1e15
+        if self.model in (EXPONENTIAL, BOUNDED_SLOPE, POWER):
+            return (self.remote_share <= MOST_REMOTE_SHARE and self.largest < 1e30
+                    and 1e-3 < self.typical < remote_size(False) / 8)
+        raise NotImplementedError(self.rows.spec.error_model)
+
+    def variation(self):
+        """A typical size of the differences between the kernel's values."""
+        typical = max(self.typical, 1e-100)
+        if self.model == EXPONENTIAL:
+            # Its values are all near 1 at a small gamma, so their rounding does not shrink with
+            # their variation. A margin must stand clear of both.
+            return min(16 * sqrt(typical), 1.0)
+        if self.model == BOUNDED_SLOPE:
+            return min(typical, 1.0)
+        if self.model == POWER:
+            return typical
+        raise NotImplementedError(self.rows.spec.error_model)
 
     def factor_of(self, Rows others not None):
         result = np.empty(others.n_rows)

@@ -102,7 +102,10 @@ cdef class Sweep(Job):
             redo_remote(self, panel, start, stop, <double*>panel.tile)
         elif self.pack.any_remote:
             redo_remote(self, panel, start, stop, <float*>panel.tile)
-        self.others.finish(panel.tile, (stop - start) * self.width, self.pack.precise)
+        self.others.apply_map(
+            panel.tile, stop - start, self.width,
+            <char*>self.pack.offsets + start * item_size(self.pack.precise), panel.offsets,
+            self.pack.precise)
 
 
 cdef void assign_slots(Sweep job, Panel* panel) noexcept nogil:

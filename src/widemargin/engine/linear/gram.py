@@ -10,7 +10,7 @@ import numpy as np
 from widemargin.core.arrays import Array, Csr
 from widemargin.engine.gram.grams import FeatureGram
 from widemargin.engine.gram.rounding import ROUNDOFF
-from widemargin.engine.rows.rows import Form, Rows
+from widemargin.engine.rows.rows import Rows
 from widemargin.engine.rows.table import Table
 from widemargin.engine.runtime.team import Team
 
@@ -63,7 +63,7 @@ class LinearGram(FeatureGram):
         table = Table(Csr(entries.data, indices, entries.indptr, (len(rows), len(columns))))
         order, lift, zeros = np.arange(len(rows)), self.lift[columns], np.zeros(len(columns))
         constant = float(np.square(lift).sum()) / 2
-        few = Rows(table, table, order, zeros, zeros + 1, Form.LINEAR, 1, lift, constant, team)
+        few = Rows(table, table, order, zeros, zeros + 1, self.rows.spec, 1, lift, constant, team)
         return LinearGram(few, lift), columns
 
     def sums(

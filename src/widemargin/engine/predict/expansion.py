@@ -12,7 +12,7 @@ from widemargin.core.arrays import Array, Matrix
 from widemargin.engine.gram.grams import FeatureGram, aligned_matrix, slabs
 from widemargin.engine.gram.packs import Pack, Terms, value_cost
 from widemargin.engine.gram.tiles import Summing
-from widemargin.engine.rows.rows import Form, Rows
+from widemargin.engine.rows.rows import Rows
 from widemargin.engine.rows.scans import first_of_equals, hash_rows
 from widemargin.engine.rows.table import Table
 from widemargin.engine.runtime.team import Team
@@ -160,7 +160,7 @@ class Expansion:
     @cached_property
     def _screens_rows(self) -> bool:
         large = self._product_costs[True] + 4 * self.rows.n_rows > _LEAST_TO_SCREEN
-        return large and self.n_outputs == 1 and self.rows.form == Form.RBF
+        return large and self.n_outputs == 1 and self.gram.rounding(False).relative
 
     @cached_property
     def _largest(self) -> Array:

@@ -6,7 +6,7 @@ from libc.stdint cimport int32_t, int64_t
 from widemargin.embedding cimport WM_NOT_FINITE, WM_OK, wm_row, wm_status
 from widemargin.engine.gram.packs cimport Terms
 from widemargin.engine.rows.entries cimport negligible_exponent
-from widemargin.engine.rows.rows cimport RBF, Rows
+from widemargin.engine.rows.rows cimport Rows
 from widemargin.engine.runtime.simd cimport WM_CHAINS, leaves, round_up
 from .evaluator cimport Evaluator, check_layout, entry, is_finite
 from .products cimport Products, products_of
@@ -126,7 +126,7 @@ cdef class KernelSums(Weighing):
                  double cost):
         Weighing.__init__(self, shape, rows.n_rows, slabs)
         self.rows, self.placement, self.products = rows, placement, products_of(rows, True)
-        self.remote = np.flatnonzero((rows.sizes > REMOTE_SIZE[True]) & (rows.form == RBF))
+        self.remote = np.flatnonzero((rows.sizes > REMOTE_SIZE[True]) & rows.redoes_far_rows)
         self.placed_at = self.reserve(placement.scratch_bytes)
         self.buffer_at = self.reserve(rows.raw.longest * sizeof(double))
         self.cost = cost
@@ -138,9 +138,9 @@ cdef class KernelSums(Weighing):
         if not isfinite(offset) and not is_finite(row):
             return WM_NOT_FINITE
         self.products.multiply(&placed, offset, kernel)
-        if self.rows.form == RBF:
+        if self.rows.redoes_far_rows:
             self.redo_remote(&placed, <double*>(scratch + self.buffer_at), kernel)
-        self.rows.finish(kernel, self.n_padded, True)
+        self.rows.apply_map(kernel, 1, self.n_padded, &offset, self.products.offsets, True)
         return self.weigh(scratch, sums)
 
     cdef void redo_remote(self, const Placed* placed, double* buffer,
@@ -155,10 +155,10 @@ cdef class KernelSums(Weighing):
 
 
 cdef class Screen(Evaluator):
-    """Chooses in float32 for an RBF model of one sum, and leaves the rest to `exact`.
+    """Chooses in float32 for one sum with a relative error bound, and leaves the rest to `exact`.
 
     The sum is off by at most max(1, size / typical) * (noise . kernel values + floor), as
-    rounding.py shows.
+    gram/rounding.pyx shows.
     """
 
     cdef KernelSums exact
@@ -199,11 +199,13 @@ cdef class Screen(Evaluator):
         cdef float* kernel = <float*>(scratch + self.kernel_at)
         self.products.multiply(&placed, offset, kernel)
         cdef double value = self.intercept[0], noise = self.floor
+        cdef float narrow_offset = <float>offset
         cdef Py_ssize_t start = 0, count
         while start < self.products.n_padded:
             # This gives each of the dot product's running sums 32 terms, which the bound allows.
             count = min(16 * <Py_ssize_t>leaves(False).width, self.products.n_padded - start)
-            leaves(False).exp2(kernel + start, count)
+            self.exact.rows.apply_map(kernel + start, 1, count, &narrow_offset,
+                                      <float*>self.products.offsets + start, False)
             value += leaves(False).dot(&self.weights[0, start], kernel + start, count)
             noise += leaves(False).dot(&self.weights[1, start], kernel + start, count)
             start += count

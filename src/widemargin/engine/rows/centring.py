@@ -7,14 +7,29 @@ import math
 import numpy as np
 
 from widemargin.core.arrays import Array, Csr, Matrix
+from widemargin.core.kernels import Kernel
 from widemargin.engine.runtime.team import Team
 
-from .rows import Form, Rows
+from .rows import Rows
 from .scans import compress
 from .table import Table
 
-FORMS = {"rbf": Form.RBF, "linear": Form.LINEAR, "poly": Form.POLY, "sigmoid": Form.SIGMOID}
+# The rows that a survey reads. More would place the centre better, which gains almost nothing.
 _SAMPLE_ROWS = 127
+# Walking a row's nonzeros costs up to twice as much a term as the dense product does, and a little
+# more for each row. So rows are held sparse if their entries are under this share, less this count.
+_SPARSE_SHARE, _SPARSE_OVERHEAD = 0.4, 2
+
+
+def _sample(matrix: Matrix, order: Array) -> Matrix:
+    return matrix[order[:: len(order) // _SAMPLE_ROWS + 1]]
+
+
+def survey_uncentred(matrix: Matrix, order: Array) -> tuple[Array, float]:
+    """As `survey_columns`, for a kernel whose rows must stay where they are."""
+    sample = _sample(matrix, order)
+    n_entries = np.count_nonzero(sample.data if isinstance(sample, Csr) else sample)
+    return np.zeros(matrix.shape[1]), float(n_entries) / max(len(sample), 1)
 
 
 def survey_columns(matrix: Matrix, order: Array) -> tuple[Array, float]:
@@ -23,7 +38,7 @@ def survey_columns(matrix: Matrix, order: Array) -> tuple[Array, float]:
     The centre is the median, or a commoner value at either end. That keeps offsets from eating
     the precision, and makes the most zeros.
     """
-    sample = matrix[order[:: len(order) // _SAMPLE_ROWS + 1]]
+    sample = _sample(matrix, order)
     centre = np.zeros(matrix.shape[1])
     if not len(sample):
         return centre, 0.0
@@ -59,27 +74,21 @@ class Frame:
     def __init__(
         self,
         columns: tuple[Array, float],
-        name: str,
-        gamma: float = 1.0,
-        degree: int = 1,
-        coef0: float = 0.0,
+        kernel: Kernel,
         mean: Array | float = 0.0,
         deviation: Array | float = 1.0,
         floating: bool = False,
     ) -> None:
         self.centre, length = columns
-        self.form, self.degree = FORMS[name], degree
-        if name == "linear":
-            gamma, coef0, self.degree = 1.0, 0.0, 1
-        elif name == "rbf":
-            gamma *= 2 / math.log(2)
+        self.spec = kernel.spec
+        gamma, self.degree, coef0 = kernel.constants
         width = len(self.centre)
-        # Walking nonzeros costs up to twice as much a term as the dense product.
-        self.sparse = length < 0.4 * width - 2
-        self.scale = np.full(width, math.sqrt(gamma)) / deviation
+        self.sparse = length < _SPARSE_SHARE * width - _SPARSE_OVERHEAD
+        self.scale = np.full(width, math.sqrt(gamma * self.spec.argument_factor)) / deviation
+        # A distance ignores the centre. A product needs it back, as the vector `lift`:
         # (a + lift).(b + lift) + coef0 = a.b + (a.lift + constant) + (b.lift + constant)
         self.lift, self.constant = None, 0.0
-        if name != "rbf":
+        if not self.spec.by_distance:
             self.lift = np.zeros(width) if floating else (self.centre - mean) * self.scale
             self.constant = float(np.square(self.lift).sum() + coef0) / 2
 
@@ -101,7 +110,7 @@ class Frame:
             order,
             self.centre,
             self.scale,
-            self.form,
+            self.spec,
             self.degree,
             self.lift,
             self.constant,

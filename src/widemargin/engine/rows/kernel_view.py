@@ -15,7 +15,7 @@ from widemargin.core.kernels import Kernel, Scaling
 from widemargin.core.settings import Settings
 from widemargin.engine.runtime.team import Team
 
-from .centring import FORMS, Frame, survey_columns
+from .centring import Frame, survey_columns, survey_uncentred
 from .rows import Rows
 from .scans import column_moments
 from .table import Table
@@ -50,13 +50,14 @@ class Geometry:
 
     def frame(self, kernel: Kernel, scaling: Scaling | None, floating: bool = False) -> Frame:
         mean, deviation = (0.0, 1.0) if scaling is None else (scaling.mean, scaling.deviation)
-        parameters = kernel.name, kernel.gamma, kernel.degree, kernel.coef0
-        return Frame(self.columns, *parameters, mean, deviation, floating)
+        centred = kernel.spec.may_centre
+        columns = self.columns if centred else survey_uncentred(self.matrix, self.order)
+        return Frame(columns, kernel, mean, deviation, floating)
 
     def rows(self, frame: Frame, team: Team) -> Rows:
         rows = frame.rows(self.matrix, self.order, team)
         largest = 2 * float(rows.sizes.max(initial=0))
-        if frame.form == FORMS["poly"] and largest > 1:
+        if "degree" in frame.spec.parameters and largest > 1:
             largest = np.inf if frame.degree * np.log10(largest) > 150 else largest
         _require_finite(largest * 1e150)
         return rows

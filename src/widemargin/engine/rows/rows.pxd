@@ -3,17 +3,14 @@ from libc.stdint cimport int32_t
 from .table cimport Table
 
 
-cpdef enum Form:
-    RBF
-    LINEAR
-    POLY
-    SIGMOID
-
-
 cdef class Rows:
     cdef readonly Py_ssize_t n_rows, n_features
     cdef readonly bint sparse
-    cdef readonly Form form
+    cdef readonly object spec
+    # Whether offsets are -|a|^2 / 2, and whether far rows are redone from their raw differences.
+    cdef readonly bint by_distance, redoes_far_rows
+    cdef bint unit_diagonal
+    cdef Py_ssize_t map_index
     cdef readonly unsigned degree
     cdef readonly double mean_length
     cdef readonly object offsets, sizes
@@ -27,7 +24,9 @@ cdef class Rows:
     cdef Py_ssize_t length(self, Py_ssize_t row) noexcept nogil
     cdef Py_ssize_t read(self, Py_ssize_t row, double* buffer, const double** values,
                          const int32_t** features) noexcept nogil
-    cdef void finish(self, void* values, Py_ssize_t count, bint precise) noexcept nogil
+    cdef void apply_map(self, void* values, Py_ssize_t n_rows, Py_ssize_t n_columns,
+                        const void* row_offsets, const void* column_offsets,
+                        bint precise) noexcept nogil
     cdef double exponent(self, Py_ssize_t row, const double* other, const int32_t* features,
                          Py_ssize_t count, double* buffer) noexcept nogil
     cdef double dot(self, Py_ssize_t row, const double* vector, double* buffer) noexcept nogil

@@ -1,21 +1,16 @@
-from enum import IntEnum
-
 from widemargin.core.arrays import Array, Csr
+from widemargin.core.kernels import KernelSpec
 from widemargin.engine.runtime.team import Team
 
 from .table import Table
-
-class Form(IntEnum):
-    RBF = 0
-    LINEAR = 1
-    POLY = 2
-    SIGMOID = 3
 
 class Rows:
     n_rows: int
     n_features: int
     sparse: bool
-    form: Form
+    spec: KernelSpec
+    by_distance: bool
+    redoes_far_rows: bool
     degree: int
     mean_length: float
     offsets: Array
@@ -27,7 +22,7 @@ class Rows:
         order: Array,
         centre: Array,
         scale: Array,
-        form: Form,
+        spec: KernelSpec,
         degree: int,
         lift: Array | None,
         constant: float,

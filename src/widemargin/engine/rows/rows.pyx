@@ -1,8 +1,11 @@
 """Rows as the kernel sees them.
 
-Every built-in kernel is k(a, b) = form(a.b + offset_a + offset_b), on rows that are centred and
-scaled. For RBF the form is 2^t and the offset is -|a|^2 / 2. For the others the offset is
-a.lift + constant, which undoes the centring.
+On rows a and b that are centred and scaled, every built-in kernel is a map of the argument
+
+    t = a.b + offset_a + offset_b.
+
+For a kernel of the distance, the offset is -|a|^2 / 2, so that t = -|a - b|^2 / 2. For a kernel of
+the product, the offset is a.lift + constant, which undoes the centring and adds coef0.
 """
 
 from libc.math cimport fabs
@@ -10,12 +13,15 @@ from libc.math cimport fabs
 import numpy as np
 
 from widemargin.engine.runtime.jobs cimport Job
-from widemargin.engine.runtime.simd cimport leaves
+from widemargin.engine.runtime.simd cimport find_map, leaves, wm_tile
 from .entries cimport dot_entries, squared_distance
 
 from widemargin.core.arrays import Csr
+from widemargin.core.kernels import ErrorModel
 
 cdef enum:
+    # Dense rows with up to this many entries are centred once and kept, which costs memory and
+    # saves a pass each time that they are read.
     COPIED_ENTRIES = 4_000_000
 
 
@@ -28,12 +34,17 @@ cdef class Rows:
     size_a + size_b.
     """
 
-    def __init__(self, Table table not None, Table raw not None, order, centre, scale, Form form,
+    def __init__(self, Table table not None, Table raw not None, order, centre, scale, spec,
                  unsigned degree, lift, double constant, team):
         self.raw = raw
         self.table, self.order, self.centre, self.scale = table, order, centre, scale
         self.n_rows, self.n_features, self.sparse = len(order), table.n_features, table.sparse
-        self.form, self.degree = form, degree
+        self.spec, self.degree = spec, degree
+        self.by_distance, self.map_index = spec.by_distance, find_map(spec.map.encode("ascii"))
+        if self.map_index < 0:
+            raise ValueError(f"The {spec.name} kernel's map, {spec.map!r}, is not in csrc.")
+        self.unit_diagonal = spec.unit_diagonal
+        self.redoes_far_rows = spec.error_model is ErrorModel.EXPONENTIAL
         self.offset = self.offsets = np.empty(self.n_rows)
         self.size = self.sizes = np.empty(self.n_rows)
         self.mean_length = self.n_features
@@ -77,14 +88,13 @@ cdef class Rows:
         values[0] = buffer
         return count
 
-    cdef void finish(self, void* values, Py_ssize_t count, bint precise) noexcept nogil:
-        """Turn whole panels' worth of arguments into kernel values."""
-        if self.form == RBF:
-            leaves(precise).exp2(values, count)
-        elif self.form == POLY:
-            leaves(precise).power(values, count, self.degree)
-        elif self.form == SIGMOID:
-            leaves(precise).tanh(values, count)
+    cdef void apply_map(self, void* values, Py_ssize_t n_rows, Py_ssize_t n_columns,
+                        const void* row_offsets, const void* column_offsets,
+                        bint precise) noexcept nogil:
+        """Turn a tile of arguments into kernel values. Its columns must fill whole panels."""
+        cdef wm_tile tile = wm_tile(
+            values, n_rows, n_columns, row_offsets, column_offsets, self.degree)
+        leaves(precise).maps[self.map_index].apply(&tile)
 
     cdef double exponent(self, Py_ssize_t row, const double* other, const int32_t* features,
                          Py_ssize_t count, double* buffer) noexcept nogil:
@@ -154,7 +164,7 @@ cdef class Measuring(Job):
                 row, &self.rows.copy[row, 0] if self.copying else <double*>scratch, &values,
                 &features)
             half_norm = leaves(True).dot(values, values, count) / 2
-            if self.rows.form == RBF:
+            if self.rows.by_distance:
                 offset = -half_norm
             else:
                 offset = self.constant + self.rows.dot(row, &self.lift[0], <double*>scratch)

@@ -1,4 +1,5 @@
 from libc.stdint cimport int32_t, int64_t
+from libc.string cimport strcmp
 
 
 cdef extern from "leaves.h" nogil:
@@ -9,6 +10,18 @@ cdef extern from "leaves.h" nogil:
         double bottom
         size_t top_index
 
+    ctypedef struct wm_tile:
+        void* values
+        size_t n_rows
+        size_t n_columns
+        const void* row_offsets
+        const void* column_offsets
+        unsigned degree
+
+    ctypedef struct wm_map:
+        const char* name
+        void (*apply)(const wm_tile*) noexcept nogil
+
     ctypedef struct wm_leaves:
         size_t lanes
         size_t width
@@ -18,9 +31,7 @@ cdef extern from "leaves.h" nogil:
                                const void*, const void*, const void*, void*) noexcept nogil
         void (*weigh)(const void*, const int32_t*, size_t, const void*, double*,
                       size_t) noexcept nogil
-        void (*exp2)(void*, size_t) noexcept nogil
-        void (*tanh)(void*, size_t) noexcept nogil
-        void (*power)(void*, size_t, unsigned) noexcept nogil
+        const wm_map* maps
         void (*stream)(const void*, size_t, const ptrdiff_t*, void*, size_t) noexcept nogil
         void (*step)(void*, void*, const void*, const void*, double, size_t,
                      wm_extremes*) noexcept nogil
@@ -37,6 +48,17 @@ cdef extern from "leaves.h" nogil:
 
 # The chosen target's leaves, in float64 if `precise`.
 cdef const wm_leaves* leaves(bint precise) noexcept nogil
+
+
+cdef inline Py_ssize_t find_map(const char* name) noexcept nogil:
+    """The place of a map in the leaves' list, or -1."""
+    cdef const wm_map* maps = leaves(True).maps
+    cdef Py_ssize_t index = 0
+    while maps[index].name != NULL:
+        if strcmp(maps[index].name, name) == 0:
+            return index
+        index += 1
+    return -1
 
 
 cdef inline Py_ssize_t round_up(Py_ssize_t count, Py_ssize_t multiple) noexcept nogil:

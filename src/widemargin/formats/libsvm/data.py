@@ -13,6 +13,7 @@ import numpy as np
 
 from widemargin.core.arrays import Array, Csr, Matrix
 from widemargin.core.atomic import FilePath
+from widemargin.core.kernels import Reduction
 from widemargin.core.limits import MAX_CLASSES
 from widemargin.formats.arff import check_not_arff
 from widemargin.model.model import Model
@@ -111,7 +112,7 @@ def read_queries(
     if the model had no such file, this one's comment and indices are consulted too.
 
     Features that a row lacks are zero. Features that the model lacks are zero in its support
-    vectors, so they count only in the RBF kernel's distance.
+    vectors, so they count only in a kernel of the distance.
     """
     precomputed = model.kernel.name == "precomputed"
     recorded = model.origin.get("index_base")
@@ -136,7 +137,7 @@ def read_queries(
             )
             warned = True
         extra = (chunk.pairs.indices < base) | (chunk.pairs.indices >= stop)
-        if model.kernel.name == "rbf" and extra.any():
+        if model.kernel.spec.reduction is Reduction.DISTANCE and extra.any():
             # They add only their squared norm to |x - z|^2, so one feature stands for them all.
             wider = wider or widened(model, model.n_features + 1)
             yield Queries(wider, _with_norm_of(extra, chunk, rows), targets)

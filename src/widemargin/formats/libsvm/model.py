@@ -13,7 +13,7 @@ import numpy as np
 
 from widemargin.core.arrays import Array, Matrix
 from widemargin.core.atomic import FilePath
-from widemargin.core.kernels import KERNEL_PARAMETERS, Kernel
+from widemargin.core.kernels import KERNELS, Kernel
 from widemargin.core.limits import MAX_CLASSES, MAX_FEATURES
 from widemargin.model.model import Model
 
@@ -30,11 +30,11 @@ SVM_TYPES = {
     "nu_svr": "regress",
 }
 KERNEL_TYPES = {
-    "linear": "linear",
-    "polynomial": "poly",
-    "rbf": "rbf",
-    "sigmoid": "sigmoid",
-    "precomputed": "precomputed",
+    # From LIBSVM's name to ours, in the order of LIBSVM's numbers.
+    theirs: ours
+    for (_, theirs), ours in sorted(
+        (spec.libsvm, spec.name) for spec in KERNELS.values() if spec.libsvm
+    )
 }
 # It outweighs any sum of kernel values, as an infinite rho does, and float32 can hold it.
 _HUGE_RHO = 1e38
@@ -114,7 +114,7 @@ def _read_kernel(header: Header) -> tuple[Kernel, dict[str, Any]]:
     name = KERNEL_TYPES[header.choice("kernel_type", KERNEL_TYPES)]
     params = {
         key: (header.integers(key, 0) if key == "degree" else header.numbers(key)).item()
-        for key in KERNEL_PARAMETERS.get(name, ())
+        for key in KERNELS[name].parameters
     }
     if params.get("gamma", 0) < 0:
         header.refuse("gamma", "a number that is not negative")

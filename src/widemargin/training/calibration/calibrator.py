@@ -37,7 +37,8 @@ class Calibrator:
         ranks = np.random.default_rng(seed).permutation(len(fitter.data))
         self._folds, self._sigmoid_fitter = FoldSolver(fitter, ranks), SigmoidFitter(fitter.data)
         self._safe_slope = _SAFE_LINEAR_SLOPE if fitter.kernel.name == "linear" else 0
-        self._most_slope = _MOST_POLY_SLOPE if fitter.kernel.name == "poly" else math.inf
+        long_tailed = "degree" in fitter.kernel.spec.parameters
+        self._most_slope = _MOST_POLY_SLOPE if long_tailed else math.inf
         many = len(fitter.pairs) > 1
         self._common_factor = CommonFactor(fitter, ranks) if many else None
         self._pairs = fitter.pairs if many else [(1, 0)]  # The +1 class comes first.

@@ -98,7 +98,7 @@ class FoldSolver:
     def _diagonal(self, gram: Gram, rows: Array, team: Team) -> Array:
         """The kernel's value between each of these rows and itself."""
         diagonal = np.ones(len(rows))
-        if self._fitter.kernel.name != "rbf":
+        if not self._fitter.kernel.spec.unit_diagonal:
             block = np.empty((_DIAGONAL_BLOCK, _DIAGONAL_BLOCK))
             for start in range(0, len(rows), _DIAGONAL_BLOCK):
                 some = rows[start : start + _DIAGONAL_BLOCK]
