@@ -6,6 +6,7 @@ from libc.string cimport memcpy, memset
 
 import numpy as np
 
+from widemargin.engine.rows.entries cimport put_in_panel
 from widemargin.engine.runtime.jobs cimport allocate, release
 from widemargin.engine.runtime.simd cimport leaves, round_up, wm_leaves
 from .packs cimport item_size
@@ -111,7 +112,7 @@ cdef class LazyBlock(Block):
 
 cdef void transpose(LazyBlock block, floating* panels) noexcept nogil:
     """Lay the rows out in panels, list their offsets, and find the diagonal."""
-    cdef Py_ssize_t i, e, count, row, width = leaves(block.precise).width
+    cdef Py_ssize_t i, count, row, width = leaves(block.precise).width
     cdef Py_ssize_t n_lines = block.rows.n_features
     cdef const double* values
     cdef const int32_t* features
@@ -125,8 +126,7 @@ cdef void transpose(LazyBlock block, floating* panels) noexcept nogil:
         offsets[i] = <floating>block.rows.offset[row]
         count = block.rows.read(row, &block.buffers[0, 0], &values, &features)
         column = panels + i // width * n_lines * width + i % width
-        for e in range(count):
-            column[(e if features == NULL else features[e]) * width] = <floating>values[e]
+        put_in_panel(values, features, count, block.slots, column, width)
         if block.rows.unit_diagonal:
             own[i] = 1
         else:

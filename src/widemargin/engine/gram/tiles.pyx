@@ -9,7 +9,7 @@ from cython cimport floating
 from libc.stdint cimport int32_t
 from libc.string cimport memcpy, memset
 
-from widemargin.engine.rows.entries cimport negligible_exponent
+from widemargin.engine.rows.entries cimport negligible_exponent, put_in_panel
 from widemargin.engine.rows.rows cimport Rows
 from widemargin.engine.runtime.jobs cimport Job
 from widemargin.engine.runtime.simd cimport leaves, round_up, wm_leaves
@@ -127,7 +127,7 @@ cdef void assign_slots(Sweep job, Panel* panel) noexcept nogil:
 
 
 cdef void fill_panel(Sweep job, Panel* panel, floating* lines) noexcept nogil:
-    cdef Py_ssize_t j, e, count, row, width = job.width
+    cdef Py_ssize_t j, count, row, width = job.width
     cdef const double* values
     cdef const int32_t* features
     memset(panel.offsets, 0, job.line_bytes)
@@ -140,12 +140,7 @@ cdef void fill_panel(Sweep job, Panel* panel, floating* lines) noexcept nogil:
         row = job.index[panel.start + j]
         (<floating*>panel.offsets)[j] = <floating>job.others.offset[row]
         count = job.others.read(row, panel.buffer, &values, &features)
-        if features == NULL:
-            for e in range(count):
-                lines[e * width + j] = <floating>values[e]
-        else:
-            for e in range(count):
-                lines[panel.slots[features[e]] * width + j] = <floating>values[e]
+        put_in_panel(values, features, count, panel.slots, lines + j, width)
 
 
 cdef void redo_remote(Sweep job, Panel* panel, Py_ssize_t start, Py_ssize_t stop,

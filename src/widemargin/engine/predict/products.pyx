@@ -7,6 +7,7 @@ order either way, and a term that is zero changes nothing, so the bits are the s
 from libc.stdint cimport int32_t, int64_t
 from libc.string cimport memcpy, memset
 
+from widemargin.engine.rows.entries cimport put_in_panel
 from widemargin.engine.runtime.jobs cimport allocate, release
 from widemargin.engine.runtime.simd cimport leaves, round_up
 
@@ -52,9 +53,12 @@ cdef class Panels(Products):
         self.depth = depth
 
     cdef void put(self, Py_ssize_t row, const double* values, double offset) noexcept nogil:
-        cdef Py_ssize_t f, width = self.leaves.width, lane = row % width
-        for f in range(self.depth):
-            store(self.lines, (row - lane) * self.depth + f * width + lane, values[f], self.precise)
+        cdef Py_ssize_t width = self.leaves.width, lane = row % width
+        cdef Py_ssize_t column = (row - lane) * self.depth + lane
+        if self.precise:
+            put_in_panel(values, NULL, self.depth, NULL, <double*>self.lines + column, width)
+        else:
+            put_in_panel(values, NULL, self.depth, NULL, <float*>self.lines + column, width)
         store(self.offsets, row, offset, self.precise)
 
     cdef void multiply(self, const Placed* placed, double offset, void* out) noexcept nogil:

@@ -3,7 +3,7 @@
 from libc.math cimport sqrt
 from libc.string cimport memset
 
-from widemargin.engine.rows.entries cimport keep_off_centre
+from widemargin.engine.rows.entries cimport centre_and_scale, keep_off_centre
 from widemargin.engine.runtime.simd cimport leaves
 from .evaluator cimport entry
 
@@ -52,17 +52,14 @@ cdef class Placement:
             placed.features = spare_columns + room
             placed.count = keep_off_centre(raw, columns, count, centre, &self.shifted[0],
                                            self.width, placed.values, placed.features)
-            for e in range(0 if self.plain else placed.count):
-                placed.values[e] -= centre[placed.features[e]]
-                placed.values[e] *= scale[placed.features[e]]
-            return placed
-        if columns != NULL:
+            raw = placed.values
+        elif columns != NULL:
             memset(placed.values, 0, self.width * sizeof(double))
             for e in range(count):
                 placed.values[columns[e]] = raw[e]
             raw = placed.values
-        for e in range(0 if self.plain else self.width):
-            placed.values[e] = (raw[e] - centre[e]) * scale[e]
+        if not self.plain:
+            centre_and_scale(raw, placed.features, placed.count, centre, scale, placed.values)
         return placed
 
     cdef double offset(self, const Placed* placed) noexcept nogil:

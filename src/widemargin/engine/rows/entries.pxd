@@ -1,9 +1,40 @@
 # Arithmetic on one row's entries, which a batch and a single row must do alike, to the bit.
 # `features` is NULL for a dense row.
 
+from cython cimport floating
 from libc.stdint cimport INT32_MAX, int32_t
 
 from widemargin.engine.runtime.simd cimport leaves
+
+
+cdef inline void centre_and_scale(const double* raw, const int32_t* features, Py_ssize_t count,
+                                  const double* centre, const double* scale,
+                                  double* out) noexcept nogil:
+    """out = (raw - centre) * scale, for each entry. `out` may be `raw` itself."""
+    cdef Py_ssize_t e
+    if features == NULL:
+        for e in range(count):
+            out[e] = (raw[e] - centre[e]) * scale[e]
+    else:
+        for e in range(count):
+            out[e] = (raw[e] - centre[features[e]]) * scale[features[e]]
+
+
+cdef inline void put_in_panel(const double* values, const int32_t* features, Py_ssize_t count,
+                              const int32_t* slots, floating* column,
+                              Py_ssize_t width) noexcept nogil:
+    """Write a row down one column of a panel, whose lines are `width` values long.
+
+    Feature f of a dense row goes to line f. That of a sparse row goes to line slots[f], and the
+    other lines are left as they are.
+    """
+    cdef Py_ssize_t e
+    if features == NULL:
+        for e in range(count):
+            column[e * width] = <floating>values[e]
+    else:
+        for e in range(count):
+            column[slots[features[e]] * width] = <floating>values[e]
 
 
 cdef inline double dot_entries(const double* values, const int32_t* features, Py_ssize_t count,

@@ -14,7 +14,7 @@ import numpy as np
 
 from widemargin.engine.runtime.jobs cimport Job
 from widemargin.engine.runtime.simd cimport find_map, leaves, wm_tile
-from .entries cimport dot_entries, squared_distance
+from .entries cimport centre_and_scale, dot_entries, squared_distance
 
 from widemargin.core.arrays import Csr
 from widemargin.core.kernels import ErrorModel
@@ -79,12 +79,8 @@ cdef class Rows:
             return self.n_features
         if self.sparse:
             return self.table.read(row, buffer, values, features)
-        cdef Py_ssize_t f, count = self.table.read(self.order[row], buffer, values, features)
-        cdef const double* raw = values[0]
-        cdef const double* centre = &self.centre[0]
-        cdef const double* scale = &self.scale[0]
-        for f in range(count):
-            buffer[f] = (raw[f] - centre[f]) * scale[f]
+        cdef Py_ssize_t count = self.table.read(self.order[row], buffer, values, features)
+        centre_and_scale(values[0], NULL, count, &self.centre[0], &self.scale[0], buffer)
         values[0] = buffer
         return count
 

@@ -6,7 +6,7 @@ from libc.string cimport memcpy
 import numpy as np
 
 from widemargin.engine.runtime.jobs cimport Job
-from .entries cimport keep_off_centre
+from .entries cimport centre_and_scale, keep_off_centre
 from .table cimport Table
 
 from widemargin.core.arrays import Csr
@@ -172,7 +172,7 @@ cdef class Compressing(Scan):
         cdef const double* centre = &self.centre[0]
         cdef const double* values
         cdef const int32_t* features
-        cdef Py_ssize_t place, e, count, kept, feature, at
+        cdef Py_ssize_t place, e, count, kept, at
         for place in range(start, stop):
             count = self.table.read(self.order[place], <double*>scratch, &values, &features)
             kept = 0
@@ -186,10 +186,11 @@ cdef class Compressing(Scan):
                 self.indptr[place + 1] = kept
                 continue
             at = self.indptr[place]
-            for e in range(min(kept, self.indptr[place + 1] - at)):
-                feature = kept_features[e]
-                self.indices[at + e] = feature
-                self.data[at + e] = (kept_values[e] - centre[feature]) * self.scale[feature]
+            kept = min(kept, self.indptr[place + 1] - at)
+            if kept:
+                memcpy(&self.indices[at], kept_features, kept * sizeof(int32_t))
+                centre_and_scale(
+                    kept_values, kept_features, kept, centre, &self.scale[0], &self.data[at])
 
 
 def compress(Table table not None, order, centre, scale, team):
