@@ -73,6 +73,9 @@ class KernelSpec:
     """Whether the engine may subtract a centre from the rows. A distance ignores that, and a
     product is corrected for it, but the rows' norms are lost."""
     may_standardize: bool = False
+    scale_free: bool = False
+    """Whether k(cx, cz) = k(x, z) for every c > 0. Such a kernel is of a distance between rows
+    that are not centred, and engine/rows/magnitudes.py keeps their norms in range."""
     unit_diagonal: bool = False
     """Whether k(x, x) = 1 for every x."""
     error_model: ErrorModel | None = None
@@ -88,6 +91,8 @@ class KernelSpec:
         if self.reduction is Reduction.DISTANCE and not self.unit_diagonal:
             # A lazy block finds any other diagonal from the arguments alone, without the norms.
             raise ValueError(f"The {self.name} kernel is of a distance, so needs a unit diagonal.")
+        if self.scale_free and (self.may_centre or self.may_standardize or not self.by_distance):
+            raise ValueError(f"The {self.name} kernel is scale-free, so needs the rows' own norms.")
 
     def __reduce__(self) -> tuple[Any, ...]:
         return kernel_spec, (self.name,)

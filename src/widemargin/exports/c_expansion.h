@@ -8,6 +8,19 @@
 
 #define N_LISTED (N_DENSE + N_DIRECT)
 
+#if SCALE_FREE
+/* No common factor changes this kernel, so the vectors were multiplied by UNIT, which keeps their
+ * squares in range. A query that is clipped is still so much longer than they are as to give 0. */
+static double in_units(double entry)
+{
+    entry *= UNIT;
+    entry = entry < LARGEST_QUERY_ENTRY ? entry : LARGEST_QUERY_ENTRY;
+    return entry > -LARGEST_QUERY_ENTRY ? entry : -LARGEST_QUERY_ENTRY;
+}
+#else
+#define in_units(entry) (entry)
+#endif
+
 #if EXPONENTIALS
 /* t[i] = exp(factor * t[i]) for a product <= 0, to an absolute error of 1e-15. A call to the maths
  * library would keep the loop from being vectorised. */
@@ -79,7 +92,7 @@ static void add_direct(const double *z, const double *v, int count, double *m)
 static void add_sparse(const double *x, int block, double *m)
 {
     for (int32_t list = block_start[block]; list < block_start[block + 1]; list++) {
-        const double value = x[list_feature[list]];
+        const double value = in_units(x[list_feature[list]]);
         if (value != 0)
             for (int32_t p = list_start[list]; p < list_start[list + 1]; p++)
                 m[posting_vector[p]] += value * posting_entry[p];
@@ -93,7 +106,7 @@ static double prepare_query(const double *x, double *z)
     double term = 0;
 #if N_LISTED
     for (int d = 0; d < N_LISTED; d++) {
-        z[d] = (x[feature[d]] - centre[d]) * scale[d];
+        z[d] = (in_units(x[feature[d]]) - centre[d]) * scale[d];
         if (BY_DISTANCE && d < N_DENSE)
             term += z[d] * z[d];
     }
@@ -106,7 +119,13 @@ static double prepare_query(const double *x, double *z)
 #elif BY_DISTANCE && N_LISTED < N_FEATURES
     for (int run = 0; run <= N_LISTED; run++)
         for (int f = run ? run_end[run - 1] + 1 : 0; f < run_end[run]; f++)
-            term += x[f] * x[f];
+            term += in_units(x[f]) * in_units(x[f]);
+#endif
+#if SCALE_FREE
+    /* Underflow must not make a row of zeros out of one that is merely short. */
+    for (int f = 0; f < N_FEATURES && term < LEAST_NONZERO_SQUARE; f++)
+        if (x[f] != 0)
+            term = LEAST_NONZERO_SQUARE;
 #endif
     return term;
 }

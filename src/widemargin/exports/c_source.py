@@ -13,6 +13,7 @@ import numpy as np
 from widemargin.core.arrays import Array
 from widemargin.core.atomic import FilePath, replacing
 from widemargin.core.limits import MAX_EXPORT_STACK
+from widemargin.engine.rows.magnitudes import LARGEST_QUERY_ENTRY, LEAST_NONZERO_SQUARE
 from widemargin.model.class_names import class_names
 from widemargin.model.model import Model
 from widemargin.model.probabilities import PROBABILITY_FLOOR
@@ -134,6 +135,10 @@ def _kernel_constants(formula: Expansion) -> Constants:
         "BY_DISTANCE": formula.kernel.spec.by_distance,
         # A compiler would warn of the function if the recipe did not call it.
         "EXPONENTIALS": "exponentials(" in formula.recipes.c,
+        "SCALE_FREE": formula.kernel.spec.scale_free,
+        "UNIT": formula.unit,
+        "LARGEST_QUERY_ENTRY": LARGEST_QUERY_ENTRY,
+        "LEAST_NONZERO_SQUARE": LEAST_NONZERO_SQUARE,
         "GAMMA": gamma,
         "COEF0": coef0,
         "DEGREE": degree,

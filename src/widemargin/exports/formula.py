@@ -7,6 +7,7 @@ import numpy as np
 from widemargin.core.arrays import Array, Csr, Matrix, dense
 from widemargin.core.kernels import ErrorModel, Kernel, Recipes
 from widemargin.core.limits import MAX_EXPORT_NUMBERS
+from widemargin.engine.rows.magnitudes import unit_of
 from widemargin.model.model import Model
 from widemargin.model.weight_vectors import natural_size, weights_as_vectors
 
@@ -58,6 +59,9 @@ class Expansion:
     coef: Array
     """Row r weighs a vector against the r-th class other than its own."""
     intercept: Array
+    unit: float
+    """For a scale-free kernel, x above is the query times this, clipped to `LARGEST_QUERY_ENTRY`,
+    and its term is at least `LEAST_NONZERO_SQUARE` unless it is all zeros. Otherwise it is 1."""
 
     @property
     def recipes(self) -> Recipes:
@@ -127,6 +131,10 @@ def _hyperplanes(model: Model) -> DenseWeights:
 def _expansion(model: Model, kernel: Kernel, vectors: Matrix, skip_zeros: bool) -> Expansion:
     n_vectors, by_distance, scaling = len(vectors), kernel.spec.by_distance, model.scaling
     may_cancel = kernel.spec.error_model is ErrorModel.EXPONENTIAL
+    unit = 1.0
+    if kernel.spec.scale_free:
+        unit = unit_of(vectors, np.arange(n_vectors))
+        vectors = _times(vectors, unit)
 
     def scale_of(features: Array) -> Array:
         return np.ones(len(features)) if scaling is None else 1 / scaling.deviation[features]
@@ -185,7 +193,14 @@ def _expansion(model: Model, kernel: Kernel, vectors: Matrix, skip_zeros: bool) 
         group_sizes=np.asarray([n_vectors] if one_group else model.n_support),
         coef=model.dual_coef,
         intercept=model.intercept,
+        unit=unit,
     )
+
+
+def _times(matrix: Matrix, factor: float) -> Matrix:
+    if isinstance(matrix, Csr):
+        return Csr(matrix.data.astype(float) * factor, matrix.indices, matrix.indptr, matrix.shape)
+    return matrix.astype(float) * factor
 
 
 def _nonzeros(matrix: Matrix) -> tuple[Array, Array, Array]:

@@ -12,6 +12,7 @@ from widemargin.core.atomic import FilePath, replacing
 from widemargin.core.class_pairs import pair_table, predicted_labels
 from widemargin.core.kernels import OnnxOperands
 from widemargin.core.version import __version__
+from widemargin.engine.rows.magnitudes import LARGEST_QUERY_ENTRY, LEAST_NONZERO_SQUARE
 from widemargin.model.class_names import class_names
 from widemargin.model.model import Model
 from widemargin.model.probabilities import PROBABILITY_FLOOR, Calibration
@@ -85,9 +86,13 @@ def _expansion(op: Builder, formula: Expansion) -> str:
 def _operands(op: Builder, formula: Expansion) -> OnnxOperands:
     """The measures and their terms, as `Expansion` defines them."""
     n_dense, sparse = formula.dense.shape[1], formula.sparse
+    scale_free, queries = formula.kernel.spec.scale_free, INPUT
+    if scale_free:
+        scaled = op("Mul", INPUT, formula.unit)
+        queries = op("Clip", scaled, -LARGEST_QUERY_ENTRY, LARGEST_QUERY_ENTRY)
 
     def standardized(part: slice) -> str:
-        columns = op("Gather", INPUT, formula.features[part], axis=1)
+        columns = op("Gather", queries, formula.features[part], axis=1)
         return op("Mul", op("Sub", columns, formula.centre[part]), formula.scale[part])
 
     def distances(inner: Builder, row: str) -> str:
@@ -98,10 +103,14 @@ def _operands(op: Builder, formula: Expansion) -> OnnxOperands:
         zeros = inner("Expand", [0.0], [len(sparse)])
         return inner("ScatterElements", zeros, sparse.entry_rows(), terms, reduction="add")
 
-    query_terms = _other_features_term(op, formula)
+    query_terms = _other_features_term(op, formula, queries)
     z = standardized(slice(n_dense)) if n_dense else None
     if z and formula.kernel.spec.by_distance:
         query_terms = op("Add", query_terms, op("ReduceSumSquare", z, axes=[1]))
+    if scale_free:
+        # Underflow must not make a row of zeros out of one that is merely short.
+        nonzero = op("Cast", op("Greater", op("ReduceSum", op("Abs", INPUT), [1]), 0.0), to=DOUBLE)
+        query_terms = op("Max", query_terms, op("Mul", nonzero, LEAST_NONZERO_SQUARE))
     # Starting from the query's term gives the sum its number of rows.
     total = query_terms
     if z:
@@ -109,11 +118,11 @@ def _operands(op: Builder, formula: Expansion) -> OnnxOperands:
     if formula.direct.size:
         total = op("Add", total, op.map_rows(distances, standardized(slice(n_dense, None))))
     if sparse.data.size:
-        total = op("Add", total, op.map_rows(sparse_products, INPUT))
+        total = op("Add", total, op.map_rows(sparse_products, queries))
     return OnnxOperands(op("Add", total, formula.vector_terms), query_terms, formula.vector_terms)
 
 
-def _other_features_term(op: Builder, formula: Expansion) -> str:
+def _other_features_term(op: Builder, formula: Expansion, queries: str) -> str:
     """The part of the query's term that `weights` gives, with shape (rows, 1)."""
     by_distance, features = formula.kernel.spec.by_distance, formula.features
     if formula.weights is not None:
@@ -123,8 +132,8 @@ def _other_features_term(op: Builder, formula: Expansion) -> str:
         weights = op("Expand", [float(by_distance)], [formula.sparse.shape[1]])
         if by_distance and len(features):
             weights = op("ScatterElements", weights, features, np.zeros(len(features)))
-    terms = op("Mul", INPUT, weights)
-    return op("ReduceSum", op("Mul", terms, INPUT) if by_distance else terms, [1])
+    terms = op("Mul", queries, weights)
+    return op("ReduceSum", op("Mul", terms, queries) if by_distance else terms, [1])
 
 
 def _prediction(op: Builder, model: Model, values: str) -> int:

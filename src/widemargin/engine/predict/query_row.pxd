@@ -20,7 +20,7 @@ cdef class Placement:
     cdef size_t scratch_bytes
     cdef bint sparse, narrows, lifted, plain
     cdef const double[::1] centre, scale, lift
-    cdef double constant
+    cdef double constant, unit, least_square
     cdef const int32_t[::1] shifted, used
 
     cdef Placed place(self, const wm_row* row, char* scratch) noexcept nogil

@@ -3,11 +3,15 @@
 from libc.math cimport sqrt
 from libc.string cimport memset
 
-from widemargin.engine.rows.entries cimport centre_and_scale, keep_off_centre
+from widemargin.engine.rows.entries cimport centre_and_scale, keep_off_centre, nonzero_square
 from widemargin.engine.runtime.simd cimport leaves
 from .evaluator cimport entry
 
 import numpy as np
+
+from widemargin.engine.rows.magnitudes import LEAST_NONZERO_SQUARE
+
+cdef double SMALLEST_DOUBLE = 5e-324
 
 
 cdef class Placement:
@@ -19,7 +23,8 @@ cdef class Placement:
     def __init__(self, frame, used, bint sparse, bint plain=False):
         self.width, self.sparse, self.plain = len(frame.centre), sparse, plain
         self.centre = centre = np.zeros(self.width) if plain else frame.centre
-        self.scale = frame.scale
+        self.scale, self.unit = frame.scale, frame.unit
+        self.least_square = LEAST_NONZERO_SQUARE if frame.spec.scale_free else 0
         self.lift, self.constant, self.lifted = frame.lift, frame.constant, frame.lift is not None
         # Both lists of columns end in one that no row has.
         self.shifted = np.append(np.flatnonzero(centre), self.width).astype(np.int32)
@@ -65,7 +70,10 @@ cdef class Placement:
     cdef double offset(self, const Placed* placed) noexcept nogil:
         if self.lifted:
             return self.constant + dot(placed, &self.lift[0])
-        return -leaves(True).dot(placed.values, placed.values, placed.count) / 2
+        cdef double square = leaves(True).dot(placed.values, placed.values, placed.count)
+        if square < self.least_square:
+            square = nonzero_square(placed.raw, placed.raw_count, self.least_square)
+        return -square / 2
 
     cdef Py_ssize_t narrow(self, const wm_row* row, double* values,
                            int32_t* columns) noexcept nogil:
@@ -81,6 +89,8 @@ cdef class Placement:
                 values[count], columns[count] = value, column
                 count += 1
             else:
-                rest += value * value
-        values[count], columns[count] = sqrt(rest), last
+                value *= self.unit
+                value *= value
+                rest += SMALLEST_DOUBLE if value == 0 else value  # Underflow must not hide it.
+        values[count], columns[count] = sqrt(rest) / self.unit, last
         return count + 1

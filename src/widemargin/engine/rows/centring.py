@@ -68,7 +68,8 @@ class Frame:
     """Turns rows into `Rows` for a kernel of (x - mean) / deviation, given typical rows.
 
     With `floating`, the linear kernel is taken about the centre instead. That changes no
-    solution whose coefficients sum to zero, only its intercept.
+    solution whose coefficients sum to zero, only its intercept. `unit` is a further factor on every
+    row, for a scale-free kernel.
     """
 
     def __init__(
@@ -78,13 +79,14 @@ class Frame:
         mean: Array | float = 0.0,
         deviation: Array | float = 1.0,
         floating: bool = False,
+        unit: float = 1.0,
     ) -> None:
         self.centre, length = columns
-        self.spec = kernel.spec
+        self.spec, self.unit = kernel.spec, unit
         gamma, self.degree, coef0 = kernel.constants
         width = len(self.centre)
         self.sparse = length < _SPARSE_SHARE * width - _SPARSE_OVERHEAD
-        self.scale = np.full(width, math.sqrt(gamma * self.spec.argument_factor)) / deviation
+        self.scale = np.full(width, unit * math.sqrt(gamma * self.spec.argument_factor)) / deviation
         # A distance ignores the centre. A product needs it back, as the vector `lift`:
         # (a + lift).(b + lift) + coef0 = a.b + (a.lift + constant) + (b.lift + constant)
         self.lift, self.constant = None, 0.0

@@ -48,6 +48,15 @@ cdef inline double dot_entries(const double* values, const int32_t* features, Py
     return total
 
 
+cdef inline double nonzero_square(const double* raw, Py_ssize_t count, double least) noexcept nogil:
+    """The squared norm to use where a row's own came out under `least`: 0 only if it is zeros."""
+    cdef Py_ssize_t e
+    for e in range(count):
+        if raw[e] != 0:
+            return least
+    return 0
+
+
 cdef inline double squared_distance(
     const double* a, const int32_t* a_features, Py_ssize_t n_a,
     const double* b, const int32_t* b_features, Py_ssize_t n_b, const double* scale,

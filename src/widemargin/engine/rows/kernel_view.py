@@ -16,6 +16,7 @@ from widemargin.core.settings import Settings
 from widemargin.engine.runtime.team import Team
 
 from .centring import Frame, survey_columns, survey_uncentred
+from .magnitudes import require_in_range, unit_of
 from .rows import Rows
 from .scans import column_moments
 from .table import Table
@@ -52,10 +53,14 @@ class Geometry:
         mean, deviation = (0.0, 1.0) if scaling is None else (scaling.mean, scaling.deviation)
         centred = kernel.spec.may_centre
         columns = self.columns if centred else survey_uncentred(self.matrix, self.order)
-        return Frame(columns, kernel, mean, deviation, floating)
+        unit = unit_of(self.matrix, self.order) if kernel.spec.scale_free else 1.0
+        return Frame(columns, kernel, mean, deviation, floating, unit)
 
     def rows(self, frame: Frame, team: Team) -> Rows:
         rows = frame.rows(self.matrix, self.order, team)
+        if frame.spec.scale_free:
+            require_in_range(-2 * rows.offsets, frame.spec.name)
+            return rows
         largest = 2 * float(rows.sizes.max(initial=0))
         if "degree" in frame.spec.parameters and largest > 1:
             largest = np.inf if frame.degree * np.log10(largest) > 150 else largest
@@ -63,7 +68,7 @@ class Geometry:
         return rows
 
     def queries(self, frame: Frame, matrix: Matrix, team: Team) -> Rows:
-        return frame.rows(self.narrowed(matrix), np.arange(len(matrix)), team)
+        return frame.rows(self.narrowed(matrix, frame.unit), np.arange(len(matrix)), team)
 
     def widened(self, values: Array) -> Array:
         """Values for the columns in use, with zeros put in for the rest."""
@@ -73,8 +78,11 @@ class Geometry:
         wide[:, self.used] = values[:, :-1]
         return wide
 
-    def narrowed(self, matrix: Matrix) -> Matrix:
-        """Only the columns in use, and one more that holds each row's length in the rest."""
+    def narrowed(self, matrix: Matrix, unit: float = 1.0) -> Matrix:
+        """Only the columns in use, and one more that holds each row's length in the rest.
+
+        That length is worked out in `unit`, a power of two that keeps the squares in range.
+        """
         if self.used is None:
             return matrix
         if not isinstance(matrix, Csr):
@@ -83,7 +91,11 @@ class Geometry:
         columns = np.searchsorted(self.used, matrix.indices).astype(np.int32)
         known = np.append(self.used, np.int32(-1))[columns] == matrix.indices
         rows, data = matrix.entry_rows(), matrix.data.astype(np.float64)
-        rest = np.sqrt(np.bincount(rows[~known], data[~known] ** 2, n_rows))
+        unseen = data[~known]
+        squares = (unseen * unit) ** 2
+        if not squares.all():
+            squares[(squares == 0) & (unseen != 0)] = math.ulp(0.0)  # Underflow must not hide one.
+        rest = np.sqrt(np.bincount(rows[~known], squares, n_rows)) / unit
         ends = np.cumsum(np.bincount(rows[known], minlength=n_rows))
         indptr = np.append(0, ends + np.arange(1, n_rows + 1))
         data, columns = np.insert(data[known], ends, rest), np.insert(columns[known], ends, last)
@@ -95,6 +107,8 @@ def fit_kernel(
 ) -> tuple[Kernel, Scaling | None]:
     """As `Geometry.fit`. `moments` gives the columns' means and variances, if they are needed."""
     scaling, gamma = None, settings.gamma
+    if gamma == "scale" and settings.kernel_spec.scale_free:
+        gamma = 1.0  # It reads no gamma, and the variance of its rows need not be finite.
     if settings.standardize or gamma == "scale":
         mean, variance = moments()
         _require_finite(variance.max())

@@ -11,6 +11,8 @@ cdef class Rows:
     cdef readonly bint by_distance, redoes_far_rows
     cdef bint unit_diagonal
     cdef Py_ssize_t map_index
+    # The least squared norm of a row that is not all zeros. 0 unless the kernel is scale-free.
+    cdef double least_square
     cdef readonly unsigned degree
     cdef readonly double mean_length
     cdef readonly object offsets, sizes

@@ -14,10 +14,11 @@ import numpy as np
 
 from widemargin.engine.runtime.jobs cimport Job
 from widemargin.engine.runtime.simd cimport find_map, leaves, wm_tile
-from .entries cimport centre_and_scale, dot_entries, squared_distance
+from .entries cimport centre_and_scale, dot_entries, nonzero_square, squared_distance
 
 from widemargin.core.arrays import Csr
 from widemargin.core.kernels import ErrorModel
+from .magnitudes import LEAST_NONZERO_SQUARE
 
 cdef enum:
     # Dense rows with up to this many entries are centred once and kept, which costs memory and
@@ -43,6 +44,7 @@ cdef class Rows:
         self.by_distance, self.map_index = spec.by_distance, find_map(spec.map.encode("ascii"))
         if self.map_index < 0:
             raise ValueError(f"The {spec.name} kernel's map, {spec.map!r}, is not in csrc.")
+        self.least_square = LEAST_NONZERO_SQUARE if spec.scale_free else 0
         self.unit_diagonal = spec.unit_diagonal
         self.redoes_far_rows = spec.error_model is ErrorModel.EXPONENTIAL
         self.offset = self.offsets = np.empty(self.n_rows)
@@ -52,7 +54,7 @@ cdef class Rows:
             self.mean_length = table.n_entries / <double>max(self.n_rows, 1)
         cdef Measuring job = Measuring()
         job.rows, job.lift, job.constant = self, lift, constant
-        job.scratch_bytes = table.longest * sizeof(double)
+        job.scratch_bytes = max(table.longest, raw.longest) * sizeof(double)
         job.divide(self.n_rows, 30 + 2 * self.mean_length, 1)
         job.copying = not self.sparse and self.n_rows * self.n_features <= (
             COPIED_ENTRIES // 16 if table.narrow else COPIED_ENTRIES)
@@ -160,6 +162,10 @@ cdef class Measuring(Job):
                 row, &self.rows.copy[row, 0] if self.copying else <double*>scratch, &values,
                 &features)
             half_norm = leaves(True).dot(values, values, count) / 2
+            if 2 * half_norm < self.rows.least_square:
+                count = self.rows.raw.read(
+                    self.rows.order[row], <double*>scratch, &values, &features)
+                half_norm = nonzero_square(values, count, self.rows.least_square) / 2
             if self.rows.by_distance:
                 offset = -half_norm
             else:

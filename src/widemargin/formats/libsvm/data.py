@@ -140,7 +140,10 @@ def read_queries(
         if model.kernel.spec.reduction is Reduction.DISTANCE and extra.any():
             # They add only their squared norm to |x - z|^2, so one feature stands for them all.
             wider = wider or widened(model, model.n_features + 1)
-            yield Queries(wider, _with_norm_of(extra, chunk, rows), targets)
+            # The cap keeps the norm finite, and its square too if the kernel has a scale of its
+            # own. Such a kernel is 0 long before the cap.
+            largest = 1e303 if model.kernel.spec.scale_free else 1e100
+            yield Queries(wider, _with_norm_of(extra, chunk, rows, largest), targets)
         else:
             yield Queries(model, rows, targets)
 
@@ -215,10 +218,11 @@ def _check_kernel_rows(chunks: list[Chunk]) -> None:
         )
 
 
-def _with_norm_of(extra: Array, chunk: Chunk, rows: Csr) -> Csr:
-    # The cap keeps the squares finite. The kernel is 0 long before it.
-    squares = np.minimum(np.abs(chunk.pairs.data[extra]), 1e100) ** 2
-    norms = np.sqrt(np.bincount(chunk.pairs.entry_rows()[extra], squares, len(chunk)))
+def _with_norm_of(extra: Array, chunk: Chunk, rows: Csr, largest: float) -> Csr:
+    norms = np.zeros(len(chunk))
+    # hypot forms no square, so it suits any magnitude.
+    entries = np.minimum(np.abs(chunk.pairs.data[extra]), largest)
+    np.hypot.at(norms, chunk.pairs.entry_rows()[extra], entries)
     n_rows, width = rows.shape
     return Csr(
         np.insert(rows.data, rows.indptr[1:], norms),
