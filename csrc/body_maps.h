@@ -79,10 +79,38 @@ LEAF void NAME(power)(const wm_tile *tile) {
     }
 }
 
+/* a.b / (a.a + b.b - a.b) = (h + t) / (h - t), where the argument t is -|a - b|^2 / 2, and h is
+ * (a.a + b.b) / 2, which is minus the sum of the offsets. Absolute error 5u.
+ *
+ * Two rows of zeros give 1, because h has a tiny number added. That vanishes in the rounding of
+ * any other offset of at least 2^-90 in float32, or 1e-285 in float64. An h that has overflowed
+ * gives 0, the limit as one row grows. */
+#define TANIMOTO(v)                                                             \
+    const vec t##v = v_load(at + v * LANES);                                    \
+    const vec h##v = v_sub(own, v_load(offsets + column + v * LANES));          \
+    const vec ratio##v = v_div(v_add(h##v, t##v), v_sub(h##v, t##v));           \
+    const vec p##v = v_above(overflow, h##v, ratio##v, zero);
+
+LEAF void NAME(tanimoto)(const wm_tile *tile) {
+    /* Below `overflow`, h - t is finite, as it is at most 3h. */
+    const vec zero = v_set((real)0), overflow = v_set(PICK(1e37f, 1e307));
+    const real *offsets = tile->column_offsets;
+    const size_t n_columns = tile->n_columns;
+    real *at = tile->values;
+    for (size_t row = 0; row < tile->n_rows; row++) {
+        const vec own = v_set(PICK(1e-36f, 1e-305) - ((const real *)tile->row_offsets)[row]);
+        for (size_t column = 0; column < n_columns; column += 4 * LANES, at += 4 * LANES) {
+            TIMES_4(TANIMOTO)
+            TIMES_4(MAP_STORE)
+        }
+    }
+}
+
 static const wm_map NAME(maps)[] = {
     {"identity", NAME(identity)},
     {"exp2", NAME(exp2)},
     {"tanh", NAME(tanh)},
     {"power", NAME(power)},
+    {"tanimoto", NAME(tanimoto)},
     {NULL, NULL},
 };

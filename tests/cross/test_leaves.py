@@ -146,6 +146,20 @@ def test_power(leaves):
         assert np.all(np.abs(found - x**degree) <= degree * leaves.unit * np.abs(x**degree))
 
 
+def test_tanimoto(leaves):
+    a, b = leaves.normal(5, 3).astype(EXACT), leaves.normal(2 * leaves.width, 3).astype(EXACT)
+    a[0], b[0], b[1], b[2] = 0, 0, a[1], -a[1]
+    rows, columns = ((-(x * x).sum(axis=1) / 2).astype(leaves.dtype) for x in (a, b))
+    tile = (-((a[:, None] - b) ** 2).sum(axis=2) / 2).astype(leaves.dtype)
+    h, t = -np.add.outer(rows.astype(EXACT), columns), tile.astype(EXACT)
+    h[0, 0] = 1
+    expected = (h + t) / (h - t)
+    columns[3], tile[:, 3], expected[:, 3] = -np.inf, np.nan, 0
+    leaves.map("tanimoto", tile, rows, columns)
+    assert np.abs(tile - expected).max() <= 5 * leaves.unit
+    assert tile[0, 0] == tile[1, 1] == 1
+
+
 def with_gaps(leaves, n, infinity):
     """Gradients of which about half cannot move."""
     values = leaves.normal(n)

@@ -120,6 +120,8 @@ def test_a_model_worse_than_a_constant_is_refused(task, client):
         ("binary", {"kernel": "linear", "standardize": True}),
         ("regress", {"kernel": "linear", "task": "regress", "C": 0.1}),
         ("binary", {"kernel": "poly", "coef0": 1, "standardize": True}),
+        ("classes", {"kernel": "tanimoto"}),
+        ("regress", {"kernel": "tanimoto", "task": "regress"}),
         ("binary", {"nu": 0.5, "class_weight": {0: 2}}),
         ("classes", {"class_weight": "balanced", "standardize": True}),
         ("classes", {"class_weight": {1: 0}, "gamma": "auto"}),

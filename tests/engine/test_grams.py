@@ -102,7 +102,7 @@ def test_layout_and_type_change_no_bit(name, shape):
 
 @pytest.mark.parametrize("layout", [np.asarray, Csr.from_dense])
 @pytest.mark.parametrize("shape", ["dense", "sparse"])
-@pytest.mark.parametrize("name", KERNELS)
+@pytest.mark.parametrize("name", [name for name in KERNELS if Kernel(name).spec.may_standardize])
 def test_standardized_rows(name, shape, layout):
     X = random_rows(90, *SHAPES[shape])
     scaling = Scaling(np.linspace(-0.2, 0.2, X.shape[1]), np.linspace(0.5, 2, X.shape[1]))

@@ -109,6 +109,20 @@ def problem(seed, n_rows, n_features, n_classes, density=1.0):
     return X, np.argsort(np.argsort(signal)) * n_classes // n_rows
 
 
+@pytest.mark.parametrize(
+    ("layout", "scale"), [("dense", 1), ("dense", 1e-200), ("zeros", 1e200), ("sparse", 3e-200)]
+)
+def test_tanimoto_at_any_magnitude(exported, layout, scale):
+    X, y = problem(1, 120, 12, 3, 1.0 if layout == "dense" else 0.15)
+    X[:3], X[-1, 3] = 0, 2
+    X *= scale
+    X[-2], X[-3], X[-4] = 5e-324, -1e308, 0
+    X = sparse.csr_array(X) if layout == "sparse" else X
+    model = wm.train(X[:100], y[:100], kernel="tanimoto", probability=True)
+    assert set(model.support) & {0, 1, 2}
+    assert_same(exported(model), model, X)
+
+
 @pytest.mark.parametrize("kernel", ["rbf", "linear", "poly", "sigmoid"])
 @pytest.mark.parametrize(
     ("n_classes", "layout", "settings"),

@@ -9,7 +9,7 @@ from widemargin.engine.rows.kernel_view import Geometry
 from widemargin.engine.runtime.team import Team
 from widemargin.training.fit_coordinates import Space
 
-KERNELS = ["rbf", "linear", "poly", "sigmoid"]
+KERNELS = ["rbf", "linear", "poly", "sigmoid", "tanimoto"]
 # Features, and the share of them that a row has: dense, sparse, in slices, and very sparse.
 SHAPES = {"dense": (7, 1), "sparse": (40, 0.15), "sliced": (241, 0.2), "text": (1200, 0.005)}
 TEAM = Team()

@@ -18,7 +18,7 @@ CASES = {
             "layout": layout,
             "n_classes": n_classes,
         }
-        for kernel in ("rbf", "linear", "poly", "sigmoid")
+        for kernel in ("rbf", "linear", "poly", "sigmoid", "tanimoto")
         for layout, n_classes in (("dense", 2), ("dense", 5), ("sparse", 4), ("wide", 2))
     },
     "precomputed": {"kernel": "precomputed", "n_features": 250, "n_classes": 3},

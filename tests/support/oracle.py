@@ -15,13 +15,30 @@ def kernel_values(kernel, first, second):
     """In the precision of the arrays, which may be long double."""
     if kernel.name == "callable":
         return kernel.function(dense(first), dense(second)).astype(first.dtype)
+    if kernel.name == "tanimoto":
+        return tanimoto(first, second)
     if kernel.name == "rbf":
         return np.exp(-kernel.gamma * _squared_distances(first, second))
     products = first @ second.T
     if kernel.name == "linear":
         return products
+    assert kernel.name in ("poly", "sigmoid")
     argument = kernel.gamma * products + kernel.coef0
     return argument**kernel.degree if kernel.name == "poly" else np.tanh(argument)
+
+
+def tanimoto(first, second):
+    """Each pair of rows is divided by its largest entry, so that no square leaves the range."""
+    peaks = [np.abs(rows).max(axis=1, initial=0) for rows in (first, second)]
+    a, b = (rows / np.where(peak, peak, 1)[:, None] for rows, peak in zip((first, second), peaks))
+    larger = np.maximum.outer(*peaks)
+    both_zero = larger == 0
+    larger[both_zero] = 1
+    with np.errstate(under="ignore"):
+        of_a, of_b = peaks[0][:, None] / larger, peaks[1] / larger
+        products = of_a * of_b * (a @ b.T)
+        norms = of_a**2 * (a * a).sum(axis=1)[:, None] + of_b**2 * (b * b).sum(axis=1)
+        return (products + both_zero) / (norms - products + both_zero)
 
 
 def _squared_distances(first, second):

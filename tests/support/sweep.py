@@ -25,6 +25,7 @@ from problems import peer_of
 
 SOUND = ("solved", "stopped short", "refused", "useless")
 FAULTS = ("wrong", "crashed", "hung")
+TANIMOTO_SEEDS = 10**9
 SLOW_SECONDS, HUNG_SECONDS = 2, 15
 # Errors that name a real obstacle in the problem.
 REFUSALS = ("nu is infeasible", "greater than one", "too large", "not separable")
@@ -83,6 +84,16 @@ def laplacian(first, second):
 
 
 def draw(seed):
+    """Seeds from TANIMOTO_SEEDS up give problems for that kernel."""
+    case = _drawn(seed)
+    if seed < TANIMOTO_SEEDS:
+        return case
+    unused = ("gamma", "degree", "coef0", "standardize")
+    keywords = {name: value for name, value in case.keywords.items() if name not in unused}
+    return dataclasses.replace(case, keywords=keywords | {"kernel": "tanimoto"})
+
+
+def _drawn(seed):
     dice = Dice(seed)
     sizes = [(2, 12), (12, 400), (401, 1200), (2501, 3000), (4001, 5000)]
     n_rows = int(dice.rng.integers(*dice.rng.choice(sizes, p=[0.1, 0.7, 0.15, 0.025, 0.025])))
@@ -220,7 +231,8 @@ def peer_solves(model, case):
     params, weights = model.params, case.keywords.get("sample_weight")
     if params["bias"] != "free" or case.X.shape[0] > 1200:
         return False
-    peer = peer_of(model, kernel=case.keywords["kernel"], tol=params["tol"] / 2, max_iter=20_000)
+    kernel = oracle.tanimoto if params["kernel"] == "tanimoto" else case.keywords["kernel"]
+    peer = peer_of(model, kernel=kernel, tol=params["tol"] / 2, max_iter=20_000)
     kept = np.arange(case.X.shape[0]) if weights is None else np.flatnonzero(weights)
     X = oracle.standardized(model, case.X)[kept]
     with warnings.catch_warnings(action="ignore"):

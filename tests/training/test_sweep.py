@@ -13,7 +13,7 @@ from raw_columns import with_column
 from widemargin.model.probabilities import Calibration
 
 
-@pytest.mark.parametrize("first", range(0, 150, 25))
+@pytest.mark.parametrize("first", [*range(0, 150, 25), sweep.TANIMOTO_SEEDS])
 def test_a_slice(first):
     verdicts = {seed: sweep.judge(sweep.draw(seed))[:2] for seed in range(first, first + 25)}
     assert {seed: found for seed, found in verdicts.items() if found[0] in sweep.FAULTS} == {}

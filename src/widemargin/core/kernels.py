@@ -34,6 +34,8 @@ class ErrorModel(Enum):
     """No more than the argument's own error."""
     POWER = auto()
     """Growing with a power of the rows' lengths, as the values themselves do."""
+    RATIO = auto()
+    """Divided by the rows' squared norms, so that it does not depend on their lengths."""
 
 
 class OnnxOperands(NamedTuple):
@@ -202,10 +204,38 @@ _SIGMOID = KernelSpec(
     ),
 )
 
+
+def _onnx_tanimoto(op: Callable[..., str], kernel: Kernel, given: OnnxOperands) -> str:
+    norms = op("Max", op("Add", given.query_terms, given.vector_terms), 1e-305)
+    return op("Div", op("Sub", norms, given.measures), op("Add", norms, given.measures))
+
+
+# x.z / (x.x + z.z - x.z) = (n - d) / (n + d), where n = x.x + z.z and d = |x - z|^2. For two rows
+# of zeros, a tiny number in place of n gives 1. It is far below the n of any other two rows.
+_TANIMOTO = KernelSpec(
+    name="tanimoto",
+    reduction=Reduction.DISTANCE,
+    map="tanimoto",
+    scale_free=True,
+    unit_diagonal=True,
+    error_model=ErrorModel.RATIO,
+    recipes=Recipes(
+        c="""
+        /* x.z / (x.x + z.z - x.z), from the squared distance. Two rows of zeros give 1. */
+        for (int i = 0; i < count; i++) {
+            const double norms = query_term + vector_terms[i] + 1e-305;
+            m[i] = (norms - m[i]) / (norms + m[i]);
+        }""",
+        onnx=_onnx_tanimoto,
+    ),
+)
+
 _PRECOMPUTED = KernelSpec(name="precomputed", libsvm=(4, "precomputed"))
 _CALLABLE = KernelSpec(name="callable", may_standardize=True)
 
-KERNELS = {spec.name: spec for spec in (_RBF, _LINEAR, _POLY, _SIGMOID, _PRECOMPUTED, _CALLABLE)}
+KERNELS = {
+    spec.name: spec for spec in (_RBF, _LINEAR, _POLY, _SIGMOID, _TANIMOTO, _PRECOMPUTED, _CALLABLE)
+}
 KERNEL_NAMES = tuple(name for name in KERNELS if name != "callable")
 """The strings that `kernel=` takes, and that a model file may hold."""
 BUILT_IN_NAMES = tuple(name for name, spec in KERNELS.items() if spec.built_in)

@@ -7,6 +7,7 @@ model that the table of kernels gives, k is off by
     EXPONENTIAL     ln 2 (m + 3) u (s_a + s_b) k
     BOUNDED_SLOPE   (m + 3) u (s_a + s_b)
     POWER, of p     p (m + 4) u 2^(p - 1) (s_a^p + s_b^p)
+    RATIO           4 (m + 3) u
 
 and the map and the running sum add a few dozen u of k. For any typical size S,
 s_a + s_b <= (s_a + S) max(1, s_b / S), which separates the two rows:
@@ -16,6 +17,10 @@ s_a + s_b <= (s_a + S) max(1, s_b / S), which separates the two rows:
 Values of a remote RBF row a are worked out from raw differences, so however large it is, only
 the exponent's own size counts. If b is remote and a is not, k vanishes unless s_b < 1.7 s_a.
 
+RATIO is k = (h + t) / (h - t), with t <= 0 and h = (s_a + s_b) / 2. Its slope in t is
+2h / (h - t)^2 <= 2 / h, which cancels the sizes. That needs the squared norms to be in range, so in
+float32 a row whose own is not has an infinite factor.
+
 Dense float32 rows are summed a slice at a time, so m is only the roundings that a term meets.
 In float32 this is a strict bound, to first order in u. In float64 it only has to say when `tol`
 is out of reach, so it is divided by 16: independent errors grow as the root of their count.
@@ -23,7 +28,7 @@ There a polynomial's two sizes are also combined by their geometric mean, as a.b
 suggests, since one huge row would otherwise put `tol` out of reach.
 """
 
-from libc.math cimport NAN, fabs, pow, sqrt
+from libc.math cimport INFINITY, NAN, fabs, pow, sqrt
 
 import numpy as np
 
@@ -36,12 +41,14 @@ cdef enum:
     EXPONENTIAL
     BOUNDED_SLOPE
     POWER
+    RATIO
 
 # A model that is not listed here is a KeyError. Each one that is has a case in every method below.
 cdef dict MODELS = {
     ErrorModel.EXPONENTIAL: EXPONENTIAL,
     ErrorModel.BOUNDED_SLOPE: BOUNDED_SLOPE,
     ErrorModel.POWER: POWER,
+    ErrorModel.RATIO: RATIO,
 }
 
 # The unit u, in float32 and then in float64.
@@ -54,6 +61,8 @@ cdef double LEAST_VALUE = 2.0**-63
 cdef double REMOTE_EXPONENT = 128, REMOTE_FACTOR = 3
 # With a larger share of remote rows, float64 is quicker: it has far fewer to redo one by one.
 cdef double MOST_REMOTE_SHARE = 1.0 / 32
+# Between this and its reciprocal, float32's underflow and overflow add under 2^-24 to a ratio.
+cdef double LARGEST_RATIO_SIZE = 2.0**60
 
 
 cdef class Rounding:
@@ -94,6 +103,8 @@ cdef class Rounding:
         """For a row of this size in `Rows.sizes`."""
         if self.is_remote(size):
             return REMOTE_FACTOR
+        if self.model == RATIO and not self.precise and size != 0:
+            return 1 if 1.0 / LARGEST_RATIO_SIZE <= size <= LARGEST_RATIO_SIZE else INFINITY
         size = self.size_of(size)
         return sqrt(size + self.typical) if self.geometric else max(size / self.typical, 1)
 
@@ -105,6 +116,8 @@ cdef class Rounding:
             return size
         if self.model == POWER:
             return pow(2 * size, self.rows.degree)
+        if self.model == RATIO:
+            return 1
         return NAN
 
     cdef double noise_of(self, double size, double terms) noexcept:
@@ -115,6 +128,8 @@ cdef class Rounding:
             return terms * size + MAP_AND_SUM
         if self.model == POWER:
             return (self.rows.degree * terms + MAP_AND_SUM) / 2 * size
+        if self.model == RATIO:
+            return 4 * terms + MAP_AND_SUM
         return NAN
 
     def suits_float32(self):
@@ -124,6 +139,8 @@ cdef class Rounding:
         if self.model in (EXPONENTIAL, BOUNDED_SLOPE, POWER):
             return (self.remote_share <= MOST_REMOTE_SHARE and self.largest < 1e30
                     and 1e-3 < self.typical < remote_size(False) / 8)
+        if self.model == RATIO:
+            return bool(np.isfinite(self.factors).all())
         raise NotImplementedError(self.rows.spec.error_model)
 
     def variation(self):
@@ -137,6 +154,8 @@ cdef class Rounding:
             return min(typical, 1.0)
         if self.model == POWER:
             return typical
+        if self.model == RATIO:
+            return 1.0  # Its rounding is that of values near 1, however alike the rows are.
         raise NotImplementedError(self.rows.spec.error_model)
 
     def factor_of(self, Rows others not None):
