@@ -153,7 +153,7 @@ def awkward_rows(trait, shape):
     X = random_rows(150, *SHAPES[shape], seed=4)
     if trait == "offset":
         X[:, :3] += [1e6, -30, 1e3]
-    elif trait == "remote rows":
+    elif trait == "far rows":
         # In close pairs, so that each has a kernel value that matters.
         X[:8, 0] += np.repeat([30, 1e2, 1e4, 1e7], 2)
     elif trait == "two clusters":
@@ -177,7 +177,7 @@ def true_sums_and_ours(name, trait, shape, precise):
         yield coef @ K, gram.sums(rows, coef, rows, precise, TEAM)[0], gram
 
 
-TRAITS = ["plain", "offset", "remote rows", "two clusters", "mixed lengths", "all alike"]
+TRAITS = ["plain", "offset", "far rows", "two clusters", "mixed lengths", "all alike"]
 
 
 @pytest.mark.parametrize("shape", ["dense", "sliced"])
@@ -197,7 +197,7 @@ def test_the_float64_estimate_is_a_sixteenth_of_a_bound(name, trait):
         assert (np.abs(sums - exact) <= 16 * estimates + 1e-25).all()
 
 
-def test_a_remote_row_leaves_float32_to_the_rest():
+def test_a_far_row_leaves_float32_to_the_rest():
     X = random_rows(500, 5)
     X[:2] += 60
     gram, K = gram_and_twin(X, "rbf")

@@ -26,9 +26,9 @@ CASES = {
     "outliers": {"task": "outliers"},
     "screened": {"n_vectors": 1100},
     "screened-sparse": {"n_vectors": 1100, "layout": "sparse", "task": "outliers"},
-    "poly-folded": {"kernel": "poly", "n_vectors": 900, "n_features": 4, "n_classes": 3},
-    "poly-folded-2": {"kernel": "poly", "n_vectors": 2000, "degree": 2, "layout": "sparse"},
-    "poly-folded-4": {"kernel": "poly", "n_vectors": 900, "degree": 4, "standardize": True},
+    "poly-collapsed": {"kernel": "poly", "n_vectors": 900, "n_features": 4, "n_classes": 3},
+    "poly-collapsed-2": {"kernel": "poly", "n_vectors": 2000, "degree": 2, "layout": "sparse"},
+    "poly-collapsed-4": {"kernel": "poly", "n_vectors": 900, "degree": 4, "standardize": True},
     "one-feature": {"n_features": 1},
     "deep": {"n_features": 260},
     "deep-sparse": {"n_features": 260, "layout": "sparse", "entries": 50},
@@ -45,14 +45,14 @@ CASES = {
         "offset": 1e3,
         "layout": "sparse",
     },
-    "linear-too-wide-to-fold": {
+    "linear-too-wide-to-collapse": {
         "kernel": "linear",
         "standardize": True,
         "layout": "wide",
         "n_classes": 60,
     },
-    "remote": {"remote": True},
-    "remote-sparse": {"remote": True, "layout": "sparse"},
+    "far": {"far": True},
+    "far-sparse": {"far": True, "layout": "sparse"},
     "repeated": {"repeated": True, "n_classes": 3},
 }
 
@@ -65,13 +65,13 @@ def made_up_model(
     n_features=None,
     layout="dense",
     standardize=False,
-    remote=False,
+    far=False,
     repeated=False,
     degree=3,
     offset=0.0,
     entries=6,
 ):
-    """A "wide" model uses few of its columns. Remote rows lie far from the middle of the rest."""
+    """A "wide" model uses few of its columns. Far rows lie far from the middle of the rest."""
     rng = np.random.default_rng(0)
     n_features = n_features or {"dense": 11, "sparse": 45, "wide": 2500}[layout]
     vectors = rng.standard_normal((n_vectors, n_features))
@@ -79,7 +79,7 @@ def made_up_model(
         vectors *= rng.random(vectors.shape) < entries / n_features
         vectors[:, 3] += 1  # A column whose usual value is not zero.
     length = max(np.count_nonzero(vectors) / max(n_vectors, 1), 1)
-    if remote:
+    if far:
         vectors[::3, 1] += 1e7
     vectors[:, 0] += offset
     if repeated:

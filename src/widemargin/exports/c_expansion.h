@@ -77,7 +77,7 @@ static void add_dense(const double *z, const double *v, int count, double *m)
 #endif
 
 #if N_DIRECT
-/* These features spread so far that expanding their squares would lose the distance. */
+/* These features are so large that expanding their squares would lose the distance. */
 static void add_direct(const double *z, const double *v, int count, double *m)
 {
     for (int f = 0; f < N_DIRECT; f++, v += count)

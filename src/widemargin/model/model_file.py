@@ -192,10 +192,12 @@ def _count(holder: dict[str, Any], key: str, low: int, high: int = 2**31 - 1) ->
 
 
 def _depth(value: Any) -> int:
-    depth, level = 0, [value]
-    while level := [item for item in level if isinstance(item, dict | list)]:
-        level = [
-            inner for item in level for inner in (item.values() if isinstance(item, dict) else item)
+    depth, nested = 0, [value]
+    while nested := [item for item in nested if isinstance(item, dict | list)]:
+        nested = [
+            inner
+            for item in nested
+            for inner in (item.values() if isinstance(item, dict) else item)
         ]
         depth += 1
     return depth

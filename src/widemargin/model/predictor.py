@@ -20,9 +20,9 @@ from widemargin.core.inputs import check_queries
 from widemargin.core.kernels import Kernel
 from widemargin.core.resources import resolve_threads
 from widemargin.engine.predict import votes
+from widemargin.engine.predict.collapsed import Polynomial, WeightedSums, collapse, polynomial_cost
 from widemargin.engine.predict.evaluator import Evaluator
 from widemargin.engine.predict.expansion import Coefficients, Expansion, Shape, merge_equal_rows
-from widemargin.engine.predict.folded import Polynomial, WeightedSums, fold, polynomial_cost
 from widemargin.engine.predict.query_row import Placement
 from widemargin.engine.predict.row_sums import GivenSums
 from widemargin.engine.rows.centring import Frame
@@ -67,12 +67,17 @@ class Predictor:
             row_values += int(self.rows.mean_length)
         size = max(1, _BATCH_VALUES // row_values)
         self._batch_rows = size // 128 * 128 or size
-        # Each of these has a count for values, then one for labels.
-        self._few_rows = [math.inf, math.inf]
+        # Up to these many queries go one at a time, for values and for labels.
+        self._few_for_values = self._few_for_labels = math.inf
         if self.expansion is not None:
-            self._few_rows = [self.expansion.few_queries(precise) for precise in (True, False)]
+            self._few_for_values = self.expansion.few_queries(precise=True)
+            self._few_for_labels = self.expansion.few_queries(precise=False)
+        # The same, indexed by `choosing`, for queries that are read from the caller's own memory.
         reads_raw = self.encoding is None and self.kernel.name != "callable"
-        self._most_raw = [min(few, self._batch_rows) if reads_raw else -1 for few in self._few_rows]
+        self._most_raw = [
+            min(few, self._batch_rows) if reads_raw else -1
+            for few in (self._few_for_values, self._few_for_labels)
+        ]
 
     def _place_weights(self, planes: Hyperplanes, task: str) -> None:
         """Queries are taken from the centre, and each row of weights is then one support vector."""
@@ -102,11 +107,11 @@ class Predictor:
         self.rows = rows = self.geometry.rows(self.frame, Team())
         expansion, n_values = Expansion(rows, self.coefficients), len(self.intercept)
         if linear:
-            folds = not too_many_weights(n_values, rows)
+            collapses = not too_many_weights(n_values, rows)
         else:
             cheaper = polynomial_cost(rows, n_values) < expansion.batch_cost(False)
-            folds = cheaper and self.kernel.spec.map == "power"
-        self.expansion = None if folds else expansion
+            collapses = cheaper and self.kernel.spec.map == "power"
+        self.expansion = None if collapses else expansion
 
     @cached_property
     def evaluator(self) -> Evaluator:
@@ -117,7 +122,9 @@ class Predictor:
         if self.kernel.name == "precomputed":
             return GivenSums(shape, self.support.astype(np.intp), self.coefficients.whole())
         if self.expansion is None and self.kernel.name == "linear":
-            return self._folded_weights(shape) if self.hyperplanes is None else self._weights(shape)
+            return (
+                self._collapsed_weights(shape) if self.hyperplanes is None else self._weights(shape)
+            )
         placement = partial(Placement, self.frame, self.geometry.used)
         if self.expansion is None:
             return Polynomial(shape, placement(False), self.rows, self.coefficients)
@@ -130,7 +137,7 @@ class Predictor:
 
     def weights(self) -> Array:
         """The linear kernel's weights, in the units of the input."""
-        return self.geometry.widened(self._folded() * self.frame.scale)
+        return self.geometry.widened(self._collapsed() * self.frame.scale)
 
     def answer(
         self,
@@ -187,7 +194,7 @@ class Predictor:
             return self.geometry.queries(self.frame, queries, team)
 
     def _exact(self, queries: Matrix, team: Team, choosing: bool) -> Array:
-        if self.expansion is None or len(queries) <= self._few_rows[False]:
+        if self.expansion is None or len(queries) <= self._few_for_values:
             return self._by_row(self.evaluator, queries, team, choosing)
         values = self.expansion.sums(self._placed(queries, team), team)
         values += self.intercept[:, None]
@@ -200,7 +207,7 @@ class Predictor:
     def _screened(self, queries: Matrix, team: Team) -> Array:
         """Winners from float32, and from float64 for the rows that its error leaves in doubt."""
         expansion = self.expansion
-        if expansion is None or len(queries) <= self._few_rows[True]:
+        if expansion is None or len(queries) <= self._few_for_labels:
             return self._by_row(self.chooser, queries, team, True)
         if not expansion.can_screen:
             return self._exact(queries, team, True)
@@ -220,9 +227,9 @@ class Predictor:
         placement = Placement(frame, self.geometry.used, frame.sparse, plain)
         return WeightedSums(shape, placement, weights, constants, self._query_length)
 
-    def _folded_weights(self, shape: Shape) -> Evaluator:
+    def _collapsed_weights(self, shape: Shape) -> Evaluator:
         """From the support vectors of a linear model that has no weights of its own."""
-        frame, weights = self.frame, self._folded()
+        frame, weights = self.frame, self._collapsed()
         mean = np.zeros(1) if self.scaling is None else self.scaling.mean
         # Centring saves digits only where standardising takes away a large mean. Otherwise the
         # intercept is as large as the terms, and has lost those digits already.
@@ -235,9 +242,9 @@ class Predictor:
         length = self.rows.mean_length if sparse else self.rows.n_features
         return WeightedSums(shape, placement, weights, constants, length)
 
-    def _folded(self) -> Array:
+    def _collapsed(self) -> Array:
         """The linear kernel's weights for standardised rows."""
-        weights, totals, sizes = fold(self.rows, *self.coefficients, len(self.intercept))
+        weights, totals, sizes = collapse(self.rows, *self.coefficients, len(self.intercept))
         # With a free bias the coefficients sum to zero. Their rounding must not meet the offset.
         totals[np.abs(totals) <= 1e-11 * sizes] = 0
         return weights + totals[:, None] * self.frame.lift

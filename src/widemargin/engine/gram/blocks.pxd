@@ -24,7 +24,8 @@ cdef class LazyBlock(Block):
     # Room to map the diagonal in, padded to whole panels.
     cdef double[::1] own_values
     cdef int32_t* slots
-    cdef double[:, ::1] buffers
+    # Room for one row: as it is read, and then rounded to the block's precision.
+    cdef double[::1] row_read, row_rounded
 
 
 cdef class StoredBlock(Block):

@@ -77,11 +77,12 @@ cdef class Block:
 
 
 cdef class LazyBlock(Block):
-    """Computes each line when it is first wanted, from short rows of which none is remote."""
+    """Computes each line when it is first wanted, from short rows of which none is far."""
 
     def __init__(self, Rows rows not None, index, bint precise, memory):
         cdef Py_ssize_t feature
-        self.rows, self.buffers = rows, np.empty((2, rows.n_features + 1))
+        self.rows = rows
+        self.row_read, self.row_rounded = np.empty((2, rows.n_features + 1))
         self.slots = <int32_t*>allocate(rows.n_features * sizeof(int32_t))
         for feature in range(rows.n_features):
             self.slots[feature] = feature
@@ -124,7 +125,7 @@ cdef void transpose(LazyBlock block, floating* panels) noexcept nogil:
     for i in range(block.size):
         row = block.index[i]
         offsets[i] = <floating>block.rows.offset[row]
-        count = block.rows.read(row, &block.buffers[0, 0], &values, &features)
+        count = block.rows.read(row, &block.row_read[0], &values, &features)
         column = panels + i // width * n_lines * width + i % width
         put_in_panel(values, features, count, block.slots, column, width)
         if block.rows.unit_diagonal:
@@ -143,10 +144,10 @@ cdef void multiply(LazyBlock block, Py_ssize_t row, floating* line) noexcept nog
     cdef const double* values
     cdef const int32_t* features
     cdef Py_ssize_t e, start = 0, width = leaf.width
-    cdef Py_ssize_t count = block.rows.read(row, &block.buffers[0, 0], &values, &features)
+    cdef Py_ssize_t count = block.rows.read(row, &block.row_read[0], &values, &features)
     cdef int64_t[2] bounds = [0, count]
     cdef floating offset = <floating>block.rows.offset[row]
-    cdef floating* rounded = <floating*>&block.buffers[1, 0]
+    cdef floating* rounded = <floating*>&block.row_rounded[0]
     cdef floating* panel = <floating*>block.panels
     cdef floating* offsets = <floating*>block.offsets
     for e in range(count):

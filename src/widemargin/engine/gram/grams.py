@@ -14,7 +14,7 @@ from widemargin.engine.rows.rows import Rows
 from widemargin.engine.runtime.team import Team
 
 from .blocks import Block, LazyBlock, StoredBlock
-from .packs import REMOTE_SIZE, Pack, Terms, value_cost
+from .packs import FAR_SIZE, Pack, Terms, value_cost
 from .rounding import ROUNDOFF, Rounding
 from .stored import Adding, Gathering
 from .tiles import Storing, Summing
@@ -97,8 +97,8 @@ class FeatureGram(Gram):
     def __init__(self, rows: Rows) -> None:
         self.rows = rows
         self.value_cost = value_cost(rows, False)
-        remote = rows.redoes_far_rows and rows.sizes.max(initial=0) > REMOTE_SIZE[False]
-        self.cheap_lines = rows.mean_length <= 64 and rows.n_features <= 512 and not remote
+        far = rows.redoes_far_rows and rows.sizes.max(initial=0) > FAR_SIZE[False]
+        self.cheap_lines = rows.mean_length <= 64 and rows.n_features <= 512 and not far
         self._roundings: dict[bool, Rounding] = {}
 
     @cached_property

@@ -12,9 +12,9 @@ cdef inline size_t item_size(bint precise) noexcept nogil:
     return sizeof(double) if precise else sizeof(float)
 
 
-# An RBF exponent loses about size * u to cancellation. For rows larger than this, the few
-# exponents that matter are worked out again from differences.
-cdef inline double remote_size(bint precise) noexcept nogil:
+# An RBF exponent loses about size * u to cancellation. A row larger than this is "far" from the
+# centre, and the few of its exponents that matter are worked out again from differences.
+cdef inline double far_size(bint precise) noexcept nogil:
     return 2.0**20 if precise else 2.0**12
 
 
@@ -25,7 +25,7 @@ cpdef double value_cost(Rows rows, bint precise) noexcept
 cdef class Pack:
     cdef readonly Py_ssize_t n_rows
     cdef readonly bint precise
-    cdef bint any_remote
+    cdef bint any_far
     cdef Rows rows
     cdef const Py_ssize_t[::1] index
     cdef Py_ssize_t n_slices

@@ -1,7 +1,7 @@
 from widemargin.core.arrays import Array
 from widemargin.engine.rows.rows import Rows
 
-REMOTE_SIZE: tuple[float, float]
+FAR_SIZE: tuple[float, float]
 
 def value_cost(rows: Rows, precise: bool) -> float: ...
 

@@ -6,18 +6,32 @@ from libc.string cimport memcpy
 from widemargin.engine.runtime.jobs cimport allocate, release
 from widemargin.engine.runtime.simd cimport WM_SLICE, leaves, wm_leaves
 
-REMOTE_SIZE = remote_size(False), remote_size(True)
+FAR_SIZE = far_size(False), far_size(True)
+
+# Costs are counted in terms of a dense product. A sparse term also looks up its line, which takes
+# longer in a compact panel. The map and the weighted sum together cost MAP_TERMS.
+cdef double SPARSE_TERM = 1.5, COMPACT_TERM = 3.5, MAP_TERMS = 14
+# The dense terms that one cycle does.
+cdef double FLOAT32_RATE = 16, FLOAT64_RATE = 7
+# A line for every feature spares the work of assigning slots, but all must be cleared for each
+# panel, of about PANEL_ROWS rows. More than MOST_LINES would not stay in cache.
+cdef double MOST_LINES = 4096, PANEL_ROWS = 64
+# Slices keep a panel's lines in the first-level cache, but each reloads the tile. That pays only
+# if a row has more entries in a slice than this.
+cdef double LEAST_SLICE_ENTRIES = 6
 
 
 cdef bint fills_panel(Rows rows) noexcept nogil:
     """Whether a panel of these rows uses enough features to hold a line for every one."""
-    return rows.n_features <= min(4096, 64 * (rows.mean_length + 2))
+    return rows.n_features <= min(MOST_LINES, PANEL_ROWS * (rows.mean_length + 2))
 
 
 cpdef double value_cost(Rows rows, bint precise) noexcept:
     """Roughly the cycles that one kernel value takes."""
-    cdef double term = 1 if not rows.sparse else 1.5 if fills_panel(rows) else 3.5
-    return (14 + rows.mean_length * term) / (7 if precise else 16)
+    cdef double term = 1
+    if rows.sparse:
+        term = SPARSE_TERM if fills_panel(rows) else COMPACT_TERM
+    return (MAP_TERMS + rows.mean_length * term) / (FLOAT64_RATE if precise else FLOAT32_RATE)
 
 
 cdef class Pack:
@@ -29,11 +43,12 @@ cdef class Pack:
     def __init__(self, Rows rows not None, const Py_ssize_t[::1] index, bint precise):
         self.rows, self.index, self.precise, self.n_rows = rows, index, precise, index.shape[0]
         self.n_slices = 1
-        if rows.n_features > 2 * WM_SLICE and rows.mean_length * WM_SLICE > 6 * rows.n_features:
+        cdef double entries_per_slice = rows.mean_length * WM_SLICE / rows.n_features
+        if rows.n_features > 2 * WM_SLICE and entries_per_slice > LEAST_SLICE_ENTRIES:
             self.n_slices = (rows.n_features + WM_SLICE - 1) // WM_SLICE
         cdef Py_ssize_t i, n_entries = self.n_rows * rows.n_features
         for i in range(self.n_rows):
-            self.any_remote |= rows.redoes_far_rows and rows.size[index[i]] > remote_size(precise)
+            self.any_far |= rows.redoes_far_rows and rows.size[index[i]] > far_size(precise)
         if rows.sparse:
             self.bounds = <int64_t*>allocate((self.n_slices * self.n_rows + 2) * sizeof(int64_t))
             n_entries = count_entries(self)

@@ -3,14 +3,14 @@ from widemargin.engine.rows.rows cimport Rows
 
 cdef class Rounding:
     cdef readonly bint relative
-    cdef readonly double typical, largest, remote_share
+    cdef readonly double typical, largest, far_share
     cdef readonly object noise
     cdef double[::1] noises, factors
     cdef Rows rows
     cdef int model
     cdef bint precise, geometric
 
-    cdef bint is_remote(self, double size) noexcept
+    cdef bint is_far(self, double size) noexcept
     cdef double factor(self, double size) noexcept
     cdef double noise_of(self, double size, double terms) noexcept
     cdef double size_of(self, double size) noexcept

@@ -7,7 +7,7 @@ class Rounding:
     relative: bool
     typical: float
     largest: float
-    remote_share: float
+    far_share: float
     noise: Array
     def __init__(self, rows: Rows, precise: bool) -> None: ...
     def suits_float32(self) -> bool: ...

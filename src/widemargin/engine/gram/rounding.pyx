@@ -14,8 +14,8 @@ s_a + s_b <= (s_a + S) max(1, s_b / S), which separates the two rows:
 
     error of sum_a c_a k(a, b)  <=  factor_b * sum_a |c_a| noise_a * (k if EXPONENTIAL, else 1)
 
-Values of a remote RBF row a are worked out from raw differences, so however large it is, only
-the exponent's own size counts. If b is remote and a is not, k vanishes unless s_b < 1.7 s_a.
+Values of a far RBF row a are worked out from raw differences, so however large it is, only
+the exponent's own size counts. If b is far and a is not, k vanishes unless s_b < 1.7 s_a.
 
 RATIO is k = (h + t) / (h - t), with t <= 0 and h = (s_a + s_b) / 2. Its slope in t is
 2h / (h - t)^2 <= 2 / h, which cancels the sizes. That needs the squared norms to be in range, so in
@@ -33,9 +33,14 @@ from libc.math cimport INFINITY, NAN, fabs, pow, sqrt
 import numpy as np
 
 from widemargin.engine.runtime.simd cimport WM_SLICE
-from .packs cimport TILE_ROWS, remote_size
+from .packs cimport TILE_ROWS, far_size
 
 from widemargin.core.kernels import ErrorModel
+
+# The two rows of the arrays that `weigh` makes and `bound` completes.
+cdef enum:
+    VALUE = 0
+    ERROR = 1
 
 cdef enum:
     EXPONENTIAL
@@ -57,10 +62,15 @@ ROUNDOFF = (2.0**-24, 2.0**-57)
 cdef double MAP_AND_SUM = TILE_ROWS + 12
 # Float32 RBF values are never computed below half of this.
 cdef double LEAST_VALUE = 2.0**-63
-# A remote row's size and factor. The size is above any exponent whose value matters.
-cdef double REMOTE_EXPONENT = 128, REMOTE_FACTOR = 3
-# With a larger share of remote rows, float64 is quicker: it has far fewer to redo one by one.
-cdef double MOST_REMOTE_SHARE = 1.0 / 32
+# A far row's size and factor. The size is above any exponent whose value matters.
+cdef double FAR_EXPONENT = 128, FAR_FACTOR = 3
+# With a larger share of far rows, float64 is quicker: it has far fewer to redo one by one.
+cdef double MOST_FAR_SHARE = 1.0 / 32
+# A polynomial's values must leave float32 room to be squared and multiplied by coefficients.
+cdef double LEAST_POWER = 1e-9, LARGEST_POWER = 1e15
+# Under LEAST_SIZE, a kernel's values differ only in float32's last digits. Over LARGEST_SIZE, the
+# sum of two sizes nears overflow.
+cdef double LEAST_SIZE = 1e-3, LARGEST_SIZE = 1e30
 # Between this and its reciprocal, float32's underflow and overflow add under 2^-24 to a ratio.
 cdef double LARGEST_RATIO_SIZE = 2.0**60
 
@@ -82,7 +92,7 @@ cdef class Rounding:
         for i in range(rows.n_rows):
             self.factors[i] = size = self.size_of(rows.size[i])
             self.typical += size / rows.n_rows
-            self.remote_share += self.is_remote(rows.size[i]) / <double>rows.n_rows
+            self.far_share += self.is_far(rows.size[i]) / <double>rows.n_rows
             length += sqrt(2 * rows.size[i]) / rows.n_rows if self.geometric else 0
             self.largest = max(self.largest, rows.size[i] if self.relative else size)
         if self.geometric:
@@ -96,13 +106,13 @@ cdef class Rounding:
             self.noises[i] = unit * self.noise_of(size, terms)
             self.factors[i] = self.factor(rows.size[i])
 
-    cdef bint is_remote(self, double size) noexcept:
-        return self.relative and size > remote_size(self.precise)
+    cdef bint is_far(self, double size) noexcept:
+        return self.relative and size > far_size(self.precise)
 
     cdef double factor(self, double size) noexcept:
         """For a row of this size in `Rows.sizes`."""
-        if self.is_remote(size):
-            return REMOTE_FACTOR
+        if self.is_far(size):
+            return FAR_FACTOR
         if self.model == RATIO and not self.precise and size != 0:
             return 1 if 1.0 / LARGEST_RATIO_SIZE <= size <= LARGEST_RATIO_SIZE else INFINITY
         size = self.size_of(size)
@@ -111,7 +121,7 @@ cdef class Rounding:
     cdef double size_of(self, double size) noexcept:
         """What a row of this size in `Rows.sizes` adds to the bracket in its model's formula."""
         if self.model == EXPONENTIAL:
-            return REMOTE_EXPONENT if self.is_remote(size) else size
+            return FAR_EXPONENT if self.is_far(size) else size
         if self.model == BOUNDED_SLOPE:
             return size
         if self.model == POWER:
@@ -135,10 +145,10 @@ cdef class Rounding:
     def suits_float32(self):
         """Whether float32 has the range for these rows, and the digits to tell them apart."""
         if self.model == POWER and "degree" in self.rows.spec.parameters:
-            return self.typical > 1e-9 and self.largest < 1e15
+            return self.typical > LEAST_POWER and self.largest < LARGEST_POWER
         if self.model in (EXPONENTIAL, BOUNDED_SLOPE, POWER):
-            return (self.remote_share <= MOST_REMOTE_SHARE and self.largest < 1e30
-                    and 1e-3 < self.typical < remote_size(False) / 8)
+            return (self.far_share <= MOST_FAR_SHARE and self.largest < LARGEST_SIZE
+                    and LEAST_SIZE < self.typical < far_size(False) / 8)
         if self.model == RATIO:
             return bool(np.isfinite(self.factors).all())
         raise NotImplementedError(self.rows.spec.error_model)
@@ -171,24 +181,29 @@ cdef class Rounding:
         return 0.0 if self.precise else LEAST_VALUE * float(np.abs(coef).sum())
 
     def weigh(self, const Py_ssize_t[::1] rows, const double[::1] coef):
-        """The coefficients, above the weights of their errors."""
+        """Two rows: the coefficients c_a, and the weights of their errors, |c_a| noise_a."""
         result = np.empty((2, rows.shape[0]))
         cdef double[:, ::1] weighted = result
         cdef Py_ssize_t i
         for i in range(rows.shape[0]):
-            weighted[0, i], weighted[1, i] = coef[i], fabs(coef[i]) * self.noises[rows[i]]
+            weighted[VALUE, i] = coef[i]
+            weighted[ERROR, i] = fabs(coef[i]) * self.noises[rows[i]]
         return result
 
     def bound(self, sums, const double[:, ::1] weighted, const Py_ssize_t[::1] targets):
-        """Turn sums[1], which holds the second sum of `weighted` if `relative`, into bounds."""
+        """Fill the second row of `sums` with a bound on the error of each sum in the first.
+
+        If the bound is `relative`, that row must already hold sum_a |c_a| noise_a k(a, b).
+        """
         cdef double[:, ::1] out = sums
-        cdef double shared = 0
+        cdef double own, shared = 0
         cdef Py_ssize_t i
         for i in range(weighted.shape[1]):
             if not self.relative:
-                shared += weighted[1, i]
+                shared += weighted[ERROR, i]
             elif not self.precise:
-                shared += LEAST_VALUE * fabs(weighted[0, i])
+                shared += LEAST_VALUE * fabs(weighted[VALUE, i])
         for i in range(targets.shape[0]):
-            out[1, i] = self.factors[targets[i]] * (shared + (out[1, i] if self.relative else 0))
+            own = out[ERROR, i] if self.relative else 0
+            out[ERROR, i] = self.factors[targets[i]] * (shared + own)
         return sums

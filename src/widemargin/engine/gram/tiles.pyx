@@ -13,7 +13,7 @@ from widemargin.engine.rows.entries cimport negligible_exponent, put_in_panel
 from widemargin.engine.rows.rows cimport Rows
 from widemargin.engine.runtime.jobs cimport Job
 from widemargin.engine.runtime.simd cimport leaves, round_up, wm_leaves
-from .packs cimport TILE_ROWS, Pack, Terms, fills_panel, item_size, remote_size, value_cost
+from .packs cimport TILE_ROWS, Pack, Terms, fills_panel, item_size, far_size, value_cost
 
 cdef enum:
     # A larger matrix of values would not stay in any cache.
@@ -98,10 +98,10 @@ cdef class Sweep(Job):
 
     cdef void fill_tile(self, Panel* panel, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
         self.pack.multiply(start, stop, panel.slots, panel.lines, panel.offsets, panel.tile)
-        if self.pack.any_remote and self.pack.precise:
-            redo_remote(self, panel, start, stop, <double*>panel.tile)
-        elif self.pack.any_remote:
-            redo_remote(self, panel, start, stop, <float*>panel.tile)
+        if self.pack.any_far and self.pack.precise:
+            redo_far(self, panel, start, stop, <double*>panel.tile)
+        elif self.pack.any_far:
+            redo_far(self, panel, start, stop, <float*>panel.tile)
         self.others.apply_map(
             panel.tile, stop - start, self.width,
             <char*>self.pack.offsets + start * item_size(self.pack.precise), panel.offsets,
@@ -143,7 +143,7 @@ cdef void fill_panel(Sweep job, Panel* panel, floating* lines) noexcept nogil:
         put_in_panel(values, features, count, panel.slots, lines + j, width)
 
 
-cdef void redo_remote(Sweep job, Panel* panel, Py_ssize_t start, Py_ssize_t stop,
+cdef void redo_far(Sweep job, Panel* panel, Py_ssize_t start, Py_ssize_t stop,
                       floating* tile) noexcept nogil:
     cdef bint precise = floating is double
     cdef double size, least
@@ -155,7 +155,7 @@ cdef void redo_remote(Sweep job, Panel* panel, Py_ssize_t start, Py_ssize_t stop
         row = job.pack.index[i]
         size = job.pack.rows.size[row]
         least = negligible_exponent(size, job.pack.rows.table.longest, precise)
-        for j in range(panel.count if size > remote_size(precise) else 0):
+        for j in range(panel.count if size > far_size(precise) else 0):
             if not tile[j] < least:
                 count = job.others.raw.read(
                     job.others.order[job.index[panel.start + j]], panel.buffer, &values, &features)

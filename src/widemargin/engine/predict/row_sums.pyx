@@ -14,7 +14,7 @@ from .query_row cimport Placed, Placement, search
 
 import numpy as np
 
-from widemargin.engine.gram.packs import REMOTE_SIZE
+from widemargin.engine.gram.packs import FAR_SIZE
 
 
 cdef class Chains:
@@ -119,14 +119,14 @@ cdef class KernelSums(Weighing):
     cdef Rows rows
     cdef Placement placement
     cdef Products products
-    cdef const Py_ssize_t[::1] remote
+    cdef const Py_ssize_t[::1] far
     cdef size_t placed_at, buffer_at
 
     def __init__(self, shape, Placement placement not None, Rows rows not None, list slabs,
                  double cost):
         Weighing.__init__(self, shape, rows.n_rows, slabs)
         self.rows, self.placement, self.products = rows, placement, products_of(rows, True)
-        self.remote = np.flatnonzero((rows.sizes > REMOTE_SIZE[True]) & rows.redoes_far_rows)
+        self.far = np.flatnonzero((rows.sizes > FAR_SIZE[True]) & rows.redoes_far_rows)
         self.placed_at = self.reserve(placement.scratch_bytes)
         self.buffer_at = self.reserve(rows.raw.longest * sizeof(double))
         self.cost = cost
@@ -139,16 +139,16 @@ cdef class KernelSums(Weighing):
             return WM_NOT_FINITE
         self.products.multiply(&placed, offset, kernel)
         if self.rows.redoes_far_rows:
-            self.redo_remote(&placed, <double*>(scratch + self.buffer_at), kernel)
+            self.redo_far(&placed, <double*>(scratch + self.buffer_at), kernel)
         self.rows.apply_map(kernel, 1, self.n_padded, &offset, self.products.offsets, True)
         return self.weigh(scratch, sums)
 
-    cdef void redo_remote(self, const Placed* placed, double* buffer,
+    cdef void redo_far(self, const Placed* placed, double* buffer,
                           double* exponents) noexcept nogil:
         """Where cancellation could matter, work from the differences."""
         cdef Py_ssize_t i, row, longest = self.rows.table.longest
-        for i in range(self.remote.shape[0]):
-            row = self.remote[i]
+        for i in range(self.far.shape[0]):
+            row = self.far[i]
             if not exponents[row] < negligible_exponent(self.rows.size[row], longest, True):
                 exponents[row] = self.rows.exponent(
                     row, placed.raw, placed.raw_features, placed.raw_count, buffer)
@@ -163,7 +163,7 @@ cdef class Screen(Evaluator):
 
     cdef KernelSums exact
     cdef Products products
-    cdef const float[:, ::1] weights
+    cdef const float[::1] coef, noise
     cdef double typical, floor, largest_size
     cdef size_t kernel_at, placed_at
 
@@ -172,10 +172,11 @@ cdef class Screen(Evaluator):
         Evaluator.__init__(self, exact.n_features, exact.n_classes, exact.intercept)
         self.exact, self.products = exact, products_of(exact.rows, False)
         self.typical, self.floor, self.cost = typical, floor, cost
-        # Up to this size, a row is too far from any remote support vector for it to matter.
-        self.largest_size = REMOTE_SIZE[False] / 4
-        self.weights = weights = np.zeros((2, self.products.n_padded), np.float32)
-        weights[:, :len(coef)] = coef, noise
+        # Up to this size, a row is too far from any far support vector for it to matter.
+        self.largest_size = FAR_SIZE[False] / 4
+        padded = np.zeros((2, self.products.n_padded), np.float32)
+        padded[:, :len(coef)] = coef, noise
+        self.coef, self.noise = padded
         self.kernel_at = self.reserve(self.products.n_padded * sizeof(float))
         self.placed_at = self.reserve(exact.placement.scratch_bytes)
         self.scratch_bytes = max(self.scratch_bytes, exact.scratch_bytes)
@@ -206,7 +207,7 @@ cdef class Screen(Evaluator):
             count = min(16 * <Py_ssize_t>leaves(False).width, self.products.n_padded - start)
             self.exact.rows.apply_map(kernel + start, 1, count, &narrow_offset,
                                       <float*>self.products.offsets + start, False)
-            value += leaves(False).dot(&self.weights[0, start], kernel + start, count)
-            noise += leaves(False).dot(&self.weights[1, start], kernel + start, count)
+            value += leaves(False).dot(&self.coef[start], kernel + start, count)
+            noise += leaves(False).dot(&self.noise[start], kernel + start, count)
             start += count
         return value > 0 if fabs(value) > max(size / self.typical, 1.0) * noise else -1

@@ -118,10 +118,10 @@ def fit_kernel(
             mean, variance = np.zeros_like(mean), varies
         # n_features times the variance of all entries, counting the columns left out.
         grand = float(mean.sum()) / n_features
-        spread = float((variance + (mean - grand) ** 2).sum())
-        spread += (n_features - len(mean)) * grand * grand
+        total_variance = float((variance + (mean - grand) ** 2).sum())
+        total_variance += (n_features - len(mean)) * grand * grand
         if gamma == "scale":
-            gamma = 1 / spread if spread > 1e-300 else 1.0
+            gamma = 1 / total_variance if total_variance > 1e-300 else 1.0
     if isinstance(gamma, str):
         gamma = 1 / n_features
     function = settings.kernel if callable(settings.kernel) else None

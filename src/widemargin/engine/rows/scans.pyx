@@ -19,7 +19,7 @@ cdef inline uint64_t mix(uint64_t bits) noexcept nogil:
     return bits ^ (bits >> 31)
 
 
-cdef inline uint64_t fold(double value) noexcept nogil:
+cdef inline uint64_t hashable_bits(double value) noexcept nogil:
     cdef uint64_t bits
     value += 0.0  # turns -0.0 into 0.0
     memcpy(&bits, &value, sizeof(bits))
@@ -53,13 +53,13 @@ cdef class Hashing(Scan):
         cdef uint64_t total
         for row in range(start, stop):
             count = self.table.read(row, <double*>scratch, &values, &features)
-            total = mix(fold(self.targets[row]))
+            total = mix(hashable_bits(self.targets[row]))
             if features == NULL:
                 for e in range(count):
-                    total += fold(values[e]) * self.salts[e]
+                    total += hashable_bits(values[e]) * self.salts[e]
             else:
                 for e in range(count):
-                    total += fold(values[e]) * salt(features[e])
+                    total += hashable_bits(values[e]) * salt(features[e])
             self.hashes[row] = mix(total)
 
 

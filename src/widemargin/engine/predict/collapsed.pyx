@@ -1,4 +1,4 @@
-"""Kernels whose support vectors fold into one set of weights for each decision value."""
+"""Kernels whose support vectors collapse into one set of weights for each decision value."""
 
 from libc.math cimport INFINITY
 from libc.string cimport memcpy
@@ -65,7 +65,7 @@ cdef class WeightedSums(Evaluator):
         return WM_OK
 
 
-def fold(Rows rows not None, const double[:, :] coef, const Py_ssize_t[::1] segments,
+def collapse(Rows rows not None, const double[:, :] coef, const Py_ssize_t[::1] segments,
          const Py_ssize_t[:, ::1] outputs, Py_ssize_t n_outputs):
     """For each sum of an `Expansion`: its rows times their coefficients, added up; the total of
     those coefficients; and the total of their magnitudes."""
