@@ -19,7 +19,7 @@ from widemargin.engine.linear.newton_system import NewtonSystem
 from widemargin.engine.linear.primal_rows import ExtendedRows, column_sizes
 from widemargin.engine.linear.proximal_step import ProximalStep
 from widemargin.engine.linear.watch import Watch
-from widemargin.engine.rows.kernel_view import Geometry
+from widemargin.engine.rows.kernel_view import SourceRows
 from widemargin.engine.runtime.jobs import Stopped
 from widemargin.engine.runtime.team import Team
 from widemargin.engine.solver.problem import Problem
@@ -66,8 +66,8 @@ def fit(X, target, form, **keywords):
 
 def gram_of(X):
     """The kernel of X, and the centred rows that it works with."""
-    geometry = Geometry(check_rows(X), np.arange(len(X)), False)
-    frame = geometry.frame(Kernel("linear"), None)
+    geometry = SourceRows(check_rows(X), np.arange(len(X)), False)
+    frame = geometry.transform(Kernel("linear"), None)
     return LinearGram(geometry.rows(frame, Team()), frame.lift), X - frame.centre
 
 

@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from widemargin.core.arrays import Array, Matrix
-from widemargin.engine.rows.kernel_view import Geometry
+from widemargin.engine.rows.kernel_view import SourceRows
 from widemargin.engine.runtime.team import Team
 from widemargin.engine.solver.descent import (
     SAMPLE_STEP,
@@ -152,7 +152,7 @@ class Coordinator(Descent[Sequence[Call]]):
         gradient -= self._levels[0] if whole.regularized else 0
         variables = np.array([gradient, np.zeros(len(beta)), lo - beta, hi - beta])
         problem = Problem(rows, variables, offer.groups, target, whole.n_groups, whole.regularized)
-        gram = self.brief.space.gram(Geometry(vectors, rows, True), self.team)
+        gram = self.brief.space.gram(SourceRows(vectors, rows, True), self.team)
         left = self.budget.after(self.steps, self.rounds)
         solution = Solver(problem, gram, left, self.team).solve()
 

@@ -11,7 +11,7 @@ from widemargin.core.class_pairs import class_pairs
 from widemargin.core.resources import resolve_memory
 from widemargin.core.settings import Settings
 from widemargin.engine.linear.gram import LinearGram
-from widemargin.engine.rows.kernel_view import Geometry, fit_kernel
+from widemargin.engine.rows.kernel_view import SourceRows, fit_kernel
 from widemargin.engine.runtime.team import Team
 from widemargin.engine.solver.solver import Budget
 from widemargin.model.hyperplanes import Hyperplanes
@@ -40,7 +40,7 @@ class ClusterFitter:
         census = crew.census
         self.pairs = [(0, 0)] if census.classes is None else class_pairs(len(census.classes))
         sample = stack(crew.ask(call("sample", 1 + int(census.counts.sum()) // _SAMPLE_ROWS)))
-        geometry = Geometry(sample, np.arange(len(sample)), True)
+        geometry = SourceRows(sample, np.arange(len(sample)), True)
         self.kernel, self.scaling = fit_kernel(settings, census.n_features, self._moments)
         self.space = Space(geometry, self.kernel, self.scaling, settings)
         self.spread = self.space.spread(self.space.gram(geometry, team))
@@ -82,7 +82,7 @@ class ClusterFitter:
     def linear_model(self, machines: list[Machine]) -> tuple[Hyperplanes | None, Array]:
         """As `Space.linear_model`."""
         matrix = self.data.matrix
-        gram = self.space.gram(Geometry(matrix, self.data.order, True), Team())
+        gram = self.space.gram(SourceRows(matrix, self.data.order, True), Team())
         assert isinstance(gram, LinearGram)
         return self.space.linear_model(gram, machines, isinstance(matrix, Csr))
 

@@ -16,7 +16,7 @@ import numpy as np
 
 from widemargin.core.arrays import Array, Matrix
 from widemargin.engine.linear.gram import LinearGram
-from widemargin.engine.rows.kernel_view import Geometry
+from widemargin.engine.rows.kernel_view import SourceRows
 from widemargin.engine.runtime.team import Team
 from widemargin.engine.solver.problem import Outcome, Problem, Solution
 from widemargin.engine.solver.rounds import Budget
@@ -82,7 +82,7 @@ class Chunking:
     def _solve(self, held: Offer) -> tuple[Solution, Array]:
         """The solution, which is also kept as the next one's start, and its weights."""
         rows = np.arange(len(held.numbers))
-        gram = self.brief.space.gram(Geometry(held.vectors, rows, True), self.team)
+        gram = self.brief.space.gram(SourceRows(held.vectors, rows, True), self.team)
         assert isinstance(gram, LinearGram)
         problem = replace(self.outline, rows=rows, variables=held.variables, groups=held.groups)
         solution = solve(problem, gram, self.budget.after(self.steps, self.rounds), self.team)

@@ -15,7 +15,7 @@ import numpy as np
 from widemargin.core.arrays import Array, Csr, Matrix, stack
 from widemargin.core.settings import Settings
 from widemargin.engine.linear.gram import LinearGram
-from widemargin.engine.rows.kernel_view import Geometry
+from widemargin.engine.rows.kernel_view import SourceRows
 from widemargin.engine.runtime.jobs import Stop
 from widemargin.engine.runtime.team import Team
 from widemargin.engine.solver.active_set import ActiveSet
@@ -117,7 +117,7 @@ class Shard:
 
     def moments(self) -> tuple[float, Array, Array]:
         """The total weight, and each column's mean and variance."""
-        geometry = Geometry(self.matrix, np.arange(len(self.matrix)), True)
+        geometry = SourceRows(self.matrix, np.arange(len(self.matrix)), True)
         return float(self.weights.sum()), *geometry.moments(self.weights, self._team)
 
     def open(self, brief: Brief) -> None:
@@ -167,7 +167,7 @@ class Shard:
         for start in range(0, len(places), _TARGETS_AT_ONCE):
             part = slice(start, start + _TARGETS_AT_ONCE)
             matrix = self.matrix[self._rows[places[part]]]
-            gram = self._space.gram(Geometry(matrix, np.arange(len(matrix)), True), self._team)
+            gram = self._space.gram(SourceRows(matrix, np.arange(len(matrix)), True), self._team)
             assert isinstance(gram, LinearGram)
             scores[part] = gram.scores(weights, self._team)
         chosen = self._variables_of(places)
@@ -313,7 +313,7 @@ class Shard:
         for part in np.array_split(places, math.ceil(len(places) / _TARGETS_AT_ONCE)):
             matrix = self._above_own(vectors, self._rows[part])
             order = np.arange(len(matrix))
-            gram = self._space.gram(Geometry(matrix, order, True), self._team)
+            gram = self._space.gram(SourceRows(matrix, order, True), self._team)
             rows, targets = order[: len(moved)], order[len(moved) :]
             in_float64 = precise or not gram.allows_float32
             sums, computed = gram.sums(rows, change, targets, in_float64, self._team)

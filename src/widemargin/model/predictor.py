@@ -23,10 +23,10 @@ from widemargin.engine.predict import votes
 from widemargin.engine.predict.collapsed import Polynomial, WeightedSums, collapse, polynomial_cost
 from widemargin.engine.predict.evaluator import Evaluator
 from widemargin.engine.predict.expansion import Coefficients, Expansion, Shape, merge_equal_rows
-from widemargin.engine.predict.query_row import Placement
+from widemargin.engine.predict.query_row import QueryTransform
 from widemargin.engine.predict.row_sums import GivenSums
-from widemargin.engine.rows.centring import Frame
-from widemargin.engine.rows.kernel_view import Geometry, call_kernel
+from widemargin.engine.rows.centring import RowTransform
+from widemargin.engine.rows.kernel_view import SourceRows, call_kernel
 from widemargin.engine.rows.rows import Rows
 from widemargin.engine.runtime.jobs import Job
 from widemargin.engine.runtime.team import Team
@@ -84,14 +84,14 @@ class Predictor:
         order, self.intercept = np.arange(len(planes.weights)), planes.at_centre
         # Looking up each entry's column is slow, so only rows wider than the model are narrowed.
         n_entries = len(self.vectors.data) if isinstance(self.vectors, Csr) else self.n_features
-        self.geometry = Geometry(planes.weights, order, self.n_features <= n_entries)
-        centre = dense(self.geometry.narrowed(planes.centre))[0]
+        self.source = SourceRows(planes.weights, order, self.n_features <= n_entries)
+        centre = dense(self.source.narrowed(planes.centre))[0]
         length = float(len(centre))
         if isinstance(self.vectors, Csr):
             length = len(self.vectors.data) / max(len(self.vectors), 1)
-        origin = Frame((np.zeros(len(centre)), length), Kernel("linear"), floating=True)
-        self.rows = self.geometry.rows(origin, Team())
-        self.frame = Frame((centre, length), Kernel("linear"), floating=True)
+        origin = RowTransform((np.zeros(len(centre)), length), Kernel("linear"), floating=True)
+        self.rows = self.source.rows(origin, Team())
+        self.transform = RowTransform((centre, length), Kernel("linear"), floating=True)
         self._query_length = length if origin.sparse else len(centre)
         self._value_sizes = np.ones(len(order)) if task == "classify" else np.abs(planes.at_centre)
         if too_many_weights(len(order), self.rows):
@@ -102,9 +102,9 @@ class Predictor:
         order, linear = np.arange(len(self.support)), self.kernel.name == "linear"
         if not linear:
             order, self.coefficients = merge_equal_rows(self.vectors, self.coefficients)
-        self.geometry = Geometry(self.vectors, order, self.scaling is not None)
-        self.frame = self.geometry.frame(self.kernel, self.scaling)
-        self.rows = rows = self.geometry.rows(self.frame, Team())
+        self.source = SourceRows(self.vectors, order, self.scaling is not None)
+        self.transform = self.source.transform(self.kernel, self.scaling)
+        self.rows = rows = self.source.rows(self.transform, Team())
         expansion, n_values = Expansion(rows, self.coefficients), len(self.intercept)
         if linear:
             collapses = not too_many_weights(n_values, rows)
@@ -125,10 +125,10 @@ class Predictor:
             return (
                 self._collapsed_weights(shape) if self.hyperplanes is None else self._weights(shape)
             )
-        placement = partial(Placement, self.frame, self.geometry.used)
+        query_transform = partial(QueryTransform, self.transform, self.source.used)
         if self.expansion is None:
-            return Polynomial(shape, placement(False), self.rows, self.coefficients)
-        return self.expansion.evaluator(shape, placement(self.rows.sparse))
+            return Polynomial(shape, query_transform(False), self.rows, self.coefficients)
+        return self.expansion.evaluator(shape, query_transform(self.rows.sparse))
 
     @cached_property
     def chooser(self) -> Evaluator:
@@ -137,7 +137,7 @@ class Predictor:
 
     def weights(self) -> Array:
         """The linear kernel's weights, in the units of the input."""
-        return self.geometry.widened(self._collapsed() * self.frame.scale)
+        return self.source.widened(self._collapsed() * self.transform.scale)
 
     def answer(
         self,
@@ -189,14 +189,14 @@ class Predictor:
             raise ValueError(_OVERFLOW)
         return result
 
-    def _placed(self, queries: Matrix, team: Team) -> Rows:
+    def _transformed(self, queries: Matrix, team: Team) -> Rows:
         with np.errstate(over="ignore"):  # An overflow that matters shows in the values.
-            return self.geometry.queries(self.frame, queries, team)
+            return self.source.queries(self.transform, queries, team)
 
     def _exact(self, queries: Matrix, team: Team, choosing: bool) -> Array:
         if self.expansion is None or len(queries) <= self._few_for_values:
             return self._by_row(self.evaluator, queries, team, choosing)
-        values = self.expansion.sums(self._placed(queries, team), team)
+        values = self.expansion.sums(self._transformed(queries, team), team)
         values += self.intercept[:, None]
         if not np.isfinite(values).all():
             raise ValueError(_OVERFLOW)
@@ -211,7 +211,7 @@ class Predictor:
             return self._by_row(self.chooser, queries, team, True)
         if not expansion.can_screen:
             return self._exact(queries, team, True)
-        values, errors = expansion.screen(self._placed(queries, team), team)
+        values, errors = expansion.screen(self._transformed(queries, team), team)
         values += self.intercept[:, None]
         winners = votes.winners(values, errors, self.n_classes)
         if len(doubtful := np.flatnonzero(winners < 0)):
@@ -220,34 +220,34 @@ class Predictor:
 
     def _weights(self, shape: Shape) -> Evaluator:
         """From the model's own weights. Rows are centred only if that saves digits."""
-        weights, frame = dense(self.geometry.matrix), self.frame
-        offsets = weights * frame.centre
+        weights, transform = dense(self.source.matrix), self.transform
+        offsets = weights * transform.centre
         plain = bool((np.abs(offsets).sum(axis=1) <= _LARGE_OFFSET * self._value_sizes).all())
         constants = -offsets.sum(axis=1) if plain else np.zeros(len(weights))
-        placement = Placement(frame, self.geometry.used, frame.sparse, plain)
-        return WeightedSums(shape, placement, weights, constants, self._query_length)
+        query_transform = QueryTransform(transform, self.source.used, transform.sparse, plain)
+        return WeightedSums(shape, query_transform, weights, constants, self._query_length)
 
     def _collapsed_weights(self, shape: Shape) -> Evaluator:
         """From the support vectors of a linear model that has no weights of its own."""
-        frame, weights = self.frame, self._collapsed()
+        transform, weights = self.transform, self._collapsed()
         mean = np.zeros(1) if self.scaling is None else self.scaling.mean
         # Centring saves digits only where standardising takes away a large mean. Otherwise the
         # intercept is as large as the terms, and has lost those digits already.
-        plain = bool((np.abs(mean * frame.scale) < _LARGE_MEAN).all())
+        plain = bool((np.abs(mean * transform.scale) < _LARGE_MEAN).all())
         if plain:
-            weights *= frame.scale
-        constants = (weights * (-mean if plain else frame.lift)).sum(axis=1)
+            weights *= transform.scale
+        constants = (weights * (-mean if plain else transform.lift)).sum(axis=1)
         sparse = self.rows.sparse and isinstance(self.vectors, Csr)
-        placement = Placement(frame, self.geometry.used, sparse, plain)
+        query_transform = QueryTransform(transform, self.source.used, sparse, plain)
         length = self.rows.mean_length if sparse else self.rows.n_features
-        return WeightedSums(shape, placement, weights, constants, length)
+        return WeightedSums(shape, query_transform, weights, constants, length)
 
     def _collapsed(self) -> Array:
         """The linear kernel's weights for standardised rows."""
         weights, totals, sizes = collapse(self.rows, *self.coefficients, len(self.intercept))
         # With a free bias the coefficients sum to zero. Their rounding must not meet the offset.
         totals[np.abs(totals) <= 1e-11 * sizes] = 0
-        return weights + totals[:, None] * self.frame.lift
+        return weights + totals[:, None] * self.transform.lift
 
 
 def _run(job: Job, threads: Team | int | None) -> None:

@@ -11,7 +11,7 @@ from widemargin.core.kernels import Kernel, Scaling
 from widemargin.core.settings import Settings
 from widemargin.engine.gram.grams import FeatureGram
 from widemargin.engine.linear.gram import LinearGram
-from widemargin.engine.rows.kernel_view import Geometry
+from widemargin.engine.rows.kernel_view import SourceRows
 from widemargin.engine.runtime.team import Team
 from widemargin.model.hyperplanes import Hyperplanes, too_many_weights
 
@@ -24,18 +24,18 @@ class Space:
     """Set by the typical rows of `geometry`. It keeps no rows, and serves any others too."""
 
     def __init__(
-        self, geometry: Geometry, kernel: Kernel, scaling: Scaling | None, settings: Settings
+        self, geometry: SourceRows, kernel: Kernel, scaling: Scaling | None, settings: Settings
     ) -> None:
         self._name = kernel.name
         floating = (
             self._name == "linear" and settings.bias == "free" and settings.task != "outliers"
         )
-        self.frame = geometry.frame(kernel, scaling, floating)
+        self.frame = geometry.transform(kernel, scaling, floating)
         self._used, self._n_features = geometry.used, geometry.n_features
         # Where the centre lies in the kernel's own coordinates.
-        self._centre = geometry.frame(kernel, scaling).lift if floating else self.frame.lift
+        self._centre = geometry.transform(kernel, scaling).lift if floating else self.frame.lift
 
-    def gram(self, geometry: Geometry, team: Team) -> FeatureGram:
+    def gram(self, geometry: SourceRows, team: Team) -> FeatureGram:
         rows = geometry.rows(self.frame, team)
         if self._name != "linear":
             return FeatureGram(rows)

@@ -19,7 +19,7 @@ from widemargin.core.settings import Settings
 from widemargin.engine.gram.cache import CachedGram
 from widemargin.engine.gram.grams import DEAR_VALUE, FeatureGram, Gram, SharedGram, StoredGram
 from widemargin.engine.linear.gram import LinearGram
-from widemargin.engine.rows.kernel_view import Geometry
+from widemargin.engine.rows.kernel_view import SourceRows
 from widemargin.engine.runtime.team import Result, Team
 from widemargin.engine.solver.problem import Problem, Solution
 from widemargin.engine.solver.rounds import WHOLE_SIZE, Budget
@@ -109,7 +109,7 @@ class Fitter:
         if settings.kernel_name == "precomputed":
             self.kernel = Kernel("precomputed")
         else:
-            geometry = Geometry(data.matrix, data.order, settings.standardize)
+            geometry = SourceRows(data.matrix, data.order, settings.standardize)
             self.kernel, self.scaling = geometry.fit(settings, data.weights, team)
         self.gram: Gram
         if shared is not None:
@@ -262,7 +262,7 @@ class Fitter:
         gram = self.gram
         return gram.value_cost > DEAR_VALUE and n_rows > WHOLE_SIZE and gram.allows_float32
 
-    def _built_in(self, geometry: Geometry, team: Team) -> Gram:
+    def _built_in(self, geometry: SourceRows, team: Team) -> Gram:
         settings, linear = self.settings, self.kernel.name == "linear"
         self._space = Space(geometry, self.kernel, self.scaling, settings)
         gram = self._space.gram(geometry, team)

@@ -144,7 +144,7 @@ cdef void fill_panel(Sweep job, Panel* panel, floating* lines) noexcept nogil:
 
 
 cdef void redo_far(Sweep job, Panel* panel, Py_ssize_t start, Py_ssize_t stop,
-                      floating* tile) noexcept nogil:
+                   floating* tile) noexcept nogil:
     cdef bint precise = floating is double
     cdef double size, least
     cdef Py_ssize_t i, j, row, count

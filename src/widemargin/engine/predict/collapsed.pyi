@@ -3,16 +3,21 @@ from widemargin.engine.rows.rows import Rows
 
 from .evaluator import Evaluator
 from .expansion import Coefficients, Shape
-from .query_row import Placement
+from .query_row import QueryTransform
 
 class WeightedSums(Evaluator):
     def __init__(
-        self, shape: Shape, placement: Placement, weights: Array, constants: Array, length: float
+        self,
+        shape: Shape,
+        transform: QueryTransform,
+        weights: Array,
+        constants: Array,
+        length: float,
     ) -> None: ...
 
 class Polynomial(Evaluator):
     def __init__(
-        self, shape: Shape, placement: Placement, rows: Rows, coefficients: Coefficients
+        self, shape: Shape, transform: QueryTransform, rows: Rows, coefficients: Coefficients
     ) -> None: ...
 
 def collapse(

@@ -8,7 +8,7 @@ from widemargin.engine.rows.rows cimport Rows
 from widemargin.engine.runtime.simd cimport leaves
 from .evaluator cimport Evaluator
 from .products cimport Panels
-from .query_row cimport Placed, Placement, dot
+from .query_row cimport Query, QueryTransform, dot
 
 from math import comb
 
@@ -20,45 +20,45 @@ cdef enum:
 
 
 cdef class WeightedSums(Evaluator):
-    """The linear kernel: sum p is weights[p] . the placed row + constants[p]."""
+    """The linear kernel: sum p is weights[p] . the transformed query + constants[p]."""
 
-    cdef Placement placement
+    cdef QueryTransform transform
     cdef Panels panels
     cdef const double[:, ::1] weights
     cdef const double[::1] constants
     cdef bint few
-    cdef size_t placed_at, products_at
+    cdef size_t query_at, products_at
 
-    def __init__(self, shape, Placement placement not None, weights, constants, double length):
+    def __init__(self, shape, QueryTransform transform not None, weights, constants, double length):
         Evaluator.__init__(self, *shape)
-        self.placement, self.constants = placement, constants
-        self.placed_at = self.reserve(placement.scratch_bytes)
+        self.transform, self.constants = transform, constants
+        self.query_at = self.reserve(transform.scratch_bytes)
         self.cost += length * self.n_values / 4.0
         # With more, the sums lie across the vector lanes.
         self.few = self.n_values <= 3
         self.weights = np.ascontiguousarray(
-            weights.T if placement.sparse and not self.few else weights)
+            weights.T if transform.sparse and not self.few else weights)
         cdef Py_ssize_t pair
-        if not (self.few or placement.sparse):
-            self.panels = Panels(self.n_values, placement.width, True)
+        if not (self.few or transform.sparse):
+            self.panels = Panels(self.n_values, transform.width, True)
             self.products_at = self.reserve(self.panels.n_padded * sizeof(double))
             for pair in range(self.n_values):
                 self.panels.put(pair, &self.weights[pair, 0], 0)
 
     cdef wm_status add_sums(self, const wm_row* row, char* scratch, double* sums) noexcept nogil:
-        cdef Placed placed = self.placement.place(row, scratch + self.placed_at)
+        cdef Query query = self.transform.apply(row, scratch + self.query_at)
         cdef const double* products = sums
         cdef Py_ssize_t pair, e
         if self.few:
             for pair in range(self.n_values):
-                sums[pair] = dot(&placed, &self.weights[pair, 0])
-        elif self.placement.sparse:
-            for e in range(placed.count):
+                sums[pair] = dot(&query, &self.weights[pair, 0])
+        elif self.transform.sparse:
+            for e in range(query.count):
                 leaves(True).axpy(
-                    placed.values[e], &self.weights[placed.features[e], 0], sums, self.n_values)
+                    query.values[e], &self.weights[query.features[e], 0], sums, self.n_values)
         else:
             products = <double*>(scratch + self.products_at)
-            self.panels.multiply(&placed, 0, <double*>products)
+            self.panels.multiply(&query, 0, <double*>products)
         cdef const double* constants = &self.constants[0]
         for pair in range(self.n_values):
             sums[pair] = products[pair] + constants[pair]
@@ -66,7 +66,7 @@ cdef class WeightedSums(Evaluator):
 
 
 def collapse(Rows rows not None, const double[:, :] coef, const Py_ssize_t[::1] segments,
-         const Py_ssize_t[:, ::1] outputs, Py_ssize_t n_outputs):
+             const Py_ssize_t[:, ::1] outputs, Py_ssize_t n_outputs):
     """For each sum of an `Expansion`: its rows times their coefficients, added up; the total of
     those coefficients; and the total of their magnitudes."""
     arrays = np.zeros((n_outputs, rows.n_features)), np.zeros(n_outputs), np.zeros(n_outputs)
@@ -89,7 +89,7 @@ def collapse(Rows rows not None, const double[:, :] coef, const Py_ssize_t[::1] 
 cdef class Polynomial(Evaluator):
     """The polynomial kernel, multiplied out.
 
-    With x = (1, placed row), the kernel of support vector a is (A.x)^degree, where
+    With x = (1, query row), the kernel of support vector a is (A.x)^degree, where
     A = (offset_a + constant, a + lift). So a sum has one weight for each monomial m of that
     degree: m's multinomial coefficient times sum_a coef_a m(A).
 
@@ -97,18 +97,18 @@ cdef class Polynomial(Evaluator):
     the first `ends[d - 1, j]` of degree d - 1, so the highest degree is never written out.
     """
 
-    cdef Placement placement
+    cdef QueryTransform transform
     cdef Py_ssize_t degree, n_variables
     cdef const Py_ssize_t[:, ::1] ends
     cdef double[:, ::1] weights
-    cdef size_t placed_at, variables_at, monomials_at
+    cdef size_t query_at, variables_at, monomials_at
 
-    def __init__(self, shape, Placement placement not None, Rows rows not None, coefficients):
+    def __init__(self, shape, QueryTransform transform not None, Rows rows not None, coefficients):
         Evaluator.__init__(self, *shape)
-        self.placement, self.degree, self.n_variables = placement, rows.degree, rows.n_features + 1
+        self.transform, self.degree, self.n_variables = transform, rows.degree, rows.n_features + 1
         self.ends, multinomials = list_monomials(self.n_variables, self.degree)
         cdef Py_ssize_t n_lower = np.asarray(self.ends)[:self.degree, self.n_variables - 1].sum()
-        self.placed_at = self.reserve(placement.scratch_bytes)
+        self.query_at = self.reserve(transform.scratch_bytes)
         self.variables_at = self.reserve(self.n_variables * sizeof(double))
         self.monomials_at = self.reserve(n_lower * sizeof(double))
         self.cost += polynomial_cost(rows, self.n_values)
@@ -126,8 +126,8 @@ cdef class Polynomial(Evaluator):
         cdef Py_ssize_t segment, row, line, j
         for segment in range(outputs.shape[0]):
             for row in range(segments[segment], segments[segment + 1]):
-                variables[0] = rows.offset[row] + self.placement.constant
-                memcpy(&variables[1], &self.placement.lift[0], rows.n_features * sizeof(double))
+                variables[0] = rows.offset[row] + self.transform.constant
+                memcpy(&variables[1], &self.transform.lift[0], rows.n_features * sizeof(double))
                 rows.add_to(row, 1, &variables[1], &buffer[0])
                 lower = self.lower_monomials(&variables[0], &monomials[0])
                 for line in range(outputs.shape[1]):
@@ -151,10 +151,10 @@ cdef class Polynomial(Evaluator):
         return lower
 
     cdef wm_status add_sums(self, const wm_row* row, char* scratch, double* sums) noexcept nogil:
-        cdef Placed placed = self.placement.place(row, scratch + self.placed_at)
+        cdef Query query = self.transform.apply(row, scratch + self.query_at)
         cdef double* x = <double*>(scratch + self.variables_at)
         x[0] = 1
-        memcpy(x + 1, placed.values, placed.count * sizeof(double))
+        memcpy(x + 1, query.values, query.count * sizeof(double))
         cdef const double* lower = self.lower_monomials(x, <double*>(scratch + self.monomials_at))
         cdef const Py_ssize_t* counts = &self.ends[self.degree - 1, 0]
         cdef const double* weights = &self.weights[0, 0]

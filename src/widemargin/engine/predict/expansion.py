@@ -19,7 +19,7 @@ from widemargin.engine.runtime.team import Team
 
 from .evaluator import Evaluator
 from .products import product_costs
-from .query_row import Placement
+from .query_row import QueryTransform
 from .row_sums import KernelSums, Screen
 
 Shape = tuple[int, int, Array]
@@ -114,9 +114,9 @@ class Expansion:
         one_panel = (_SET_UP_COST + _PANEL_QUERIES[precise] * together) / alone
         return max(one_panel, _SET_UP_COST / (alone - together), 1)
 
-    def evaluator(self, shape: Shape, placement: Placement) -> Evaluator:
+    def evaluator(self, shape: Shape, transform: QueryTransform) -> Evaluator:
         slabs = [self.coefficients.terms(part, True) for part in self._slabs]
-        return KernelSums(shape, placement, self.rows, slabs, self.row_cost(True))
+        return KernelSums(shape, transform, self.rows, slabs, self.row_cost(True))
 
     def screened(self, exact: Evaluator) -> Evaluator:
         """`exact`, behind a float32 screen if that makes it choose sooner."""

@@ -6,7 +6,7 @@ from widemargin.core.arrays import Array, Matrix
 from widemargin.core.kernels import Kernel
 from widemargin.core.resources import resolve_threads
 from widemargin.engine.gram.grams import store
-from widemargin.engine.rows.kernel_view import Geometry
+from widemargin.engine.rows.kernel_view import SourceRows
 from widemargin.engine.rows.rows import Rows
 from widemargin.engine.runtime.team import Team
 
@@ -30,6 +30,6 @@ def kernel_sums(vectors: Matrix, coef: Array, queries: Matrix, kernel: Kernel) -
 
 
 def _both(first: Matrix, second: Matrix, kernel: Kernel, team: Team) -> tuple[Rows, Rows]:
-    geometry = Geometry(first, np.arange(len(first)), False)
-    frame = geometry.frame(kernel, None)
-    return geometry.rows(frame, team), geometry.queries(frame, second, team)
+    source = SourceRows(first, np.arange(len(first)), False)
+    transform = source.transform(kernel, None)
+    return source.rows(transform, team), source.queries(transform, second, team)

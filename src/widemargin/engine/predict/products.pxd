@@ -1,6 +1,6 @@
 from widemargin.engine.rows.rows cimport Rows
 from widemargin.engine.runtime.simd cimport wm_leaves
-from .query_row cimport Placed
+from .query_row cimport Query
 
 
 cdef class Products:
@@ -11,7 +11,7 @@ cdef class Products:
     cdef char* offsets
 
     cdef void lay_out(self, Py_ssize_t n_rows, Py_ssize_t n_lines, bint precise) except *
-    cdef void multiply(self, const Placed* placed, double offset, void* out) noexcept nogil
+    cdef void multiply(self, const Query* query, double offset, void* out) noexcept nogil
 
 
 cdef class Panels(Products):

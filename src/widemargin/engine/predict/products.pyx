@@ -38,10 +38,10 @@ cdef class Products:
         release(self.offsets)
         release(self.lines)
 
-    cdef void multiply(self, const Placed* placed, double offset, void* out) noexcept nogil:
-        """out[i] = offset + row i's offset + placed . row i, for i < n_padded.
+    cdef void multiply(self, const Query* query, double offset, void* out) noexcept nogil:
+        """out[i] = offset + row i's offset + query . row i, for i < n_padded.
 
-        In float32, the values of `placed` may be overwritten.
+        In float32, the values of `query` may be overwritten.
         """
 
 
@@ -61,16 +61,16 @@ cdef class Panels(Products):
             put_in_panel(values, NULL, self.depth, NULL, <float*>self.lines + column, width)
         store(self.offsets, row, offset, self.precise)
 
-    cdef void multiply(self, const Placed* placed, double offset, void* out) noexcept nogil:
+    cdef void multiply(self, const Query* query, double offset, void* out) noexcept nogil:
         cdef Py_ssize_t f, start = 0, width = self.leaves.width
         cdef float narrow_offset = <float>offset, narrow
         cdef const void* row_start = <void*>&offset if self.precise else <void*>&narrow_offset
         for f in range(0 if self.precise else self.depth):
-            narrow = <float>placed.values[f]
-            memcpy(<char*>placed.values + f * sizeof(float), &narrow, sizeof(float))
+            narrow = <float>query.values[f]
+            memcpy(<char*>query.values + f * sizeof(float), &narrow, sizeof(float))
         while start < self.n_padded * self.item:
             self.leaves.dense_product(
-                placed.values, self.depth, 1, self.depth, self.lines + start * self.depth, width,
+                query.values, self.depth, 1, self.depth, self.lines + start * self.depth, width,
                 row_start, self.offsets + start, <char*>out + start, width)
             start += width * self.item
 
@@ -114,7 +114,7 @@ cdef class Postings(Products):
         release(self.owners)
         release(self.values)
 
-    cdef void multiply(self, const Placed* placed, double offset, void* out) noexcept nogil:
+    cdef void multiply(self, const Query* query, double offset, void* out) noexcept nogil:
         cdef Py_ssize_t e, start, feature, line, count = self.n_padded
         cdef const char* offsets = self.offsets
         if self.precise:
@@ -123,14 +123,14 @@ cdef class Postings(Products):
         else:
             for e in range(count):
                 (<float*>out)[e] = (<float*>offsets)[e] + <float>offset
-        for e in range(placed.count):
-            feature = placed.features[e]
+        for e in range(query.count):
+            feature = query.features[e]
             line, start = self.line_of[feature], self.starts[feature]
             if line >= 0:
                 self.leaves.axpy(
-                    placed.values[e], self.lines + line * count * self.item, out, count)
+                    query.values[e], self.lines + line * count * self.item, out, count)
             else:
-                self.leaves.scatter(placed.values[e], self.values + start * self.item,
+                self.leaves.scatter(query.values[e], self.values + start * self.item,
                                     self.owners + start, self.starts[feature + 1] - start, out)
 
 

@@ -4,8 +4,8 @@ from widemargin.embedding cimport wm_row
 from widemargin.engine.rows.entries cimport dot_entries
 
 
-cdef struct Placed:
-    # A row as `Rows.read` gives it. `features` is NULL if the frame is dense.
+cdef struct Query:
+    # A row as `Rows.read` gives it. `features` is NULL if the transform is dense.
     double* values
     int32_t* features
     Py_ssize_t count
@@ -15,7 +15,7 @@ cdef struct Placed:
     Py_ssize_t raw_count
 
 
-cdef class Placement:
+cdef class QueryTransform:
     cdef Py_ssize_t width
     cdef size_t scratch_bytes
     cdef bint sparse, narrows, lifted, plain
@@ -23,13 +23,13 @@ cdef class Placement:
     cdef double constant, unit, least_square
     cdef const int32_t[::1] shifted, used
 
-    cdef Placed place(self, const wm_row* row, char* scratch) noexcept nogil
-    cdef double offset(self, const Placed* placed) noexcept nogil
+    cdef Query apply(self, const wm_row* row, char* scratch) noexcept nogil
+    cdef double offset(self, const Query* query) noexcept nogil
     cdef Py_ssize_t narrow(self, const wm_row* row, double* values, int32_t* columns) noexcept nogil
 
 
-cdef inline double dot(const Placed* placed, const double* vector) noexcept nogil:
-    return dot_entries(placed.values, placed.features, placed.count, vector)
+cdef inline double dot(const Query* query, const double* vector) noexcept nogil:
+    return dot_entries(query.values, query.features, query.count, vector)
 
 
 cdef inline Py_ssize_t search(const int32_t* ordered, Py_ssize_t low, Py_ssize_t high,

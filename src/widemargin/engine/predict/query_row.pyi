@@ -1,7 +1,7 @@
 from widemargin.core.arrays import Array
-from widemargin.engine.rows.centring import Frame
+from widemargin.engine.rows.centring import RowTransform
 
-class Placement:
+class QueryTransform:
     def __init__(
-        self, frame: Frame, used: Array | None, sparse: bool, plain: bool = False
+        self, transform: RowTransform, used: Array | None, sparse: bool, plain: bool = False
     ) -> None: ...

@@ -1,4 +1,4 @@
-"""One raw row in a frame's coordinates, with the very bits that a batch of `Rows` has."""
+"""A `RowTransform` for one raw row, giving the very bits that a batch of `Rows` has."""
 
 from libc.math cimport sqrt
 from libc.string cimport memset
@@ -14,18 +14,19 @@ from widemargin.engine.rows.magnitudes import LEAST_NONZERO_SQUARE
 cdef double SMALLEST_DOUBLE = 5e-324
 
 
-cdef class Placement:
-    """Given `used`, the frame has those columns, and one more for a row's length in the rest.
+cdef class QueryTransform:
+    """Given `used`, the transform has those columns, and one more for a row's length in the rest.
 
-    A `plain` placement neither centres nor scales, and may give the caller's own memory.
+    A `plain` transform neither centres nor scales, and may give the caller's own memory.
     """
 
-    def __init__(self, frame, used, bint sparse, bint plain=False):
-        self.width, self.sparse, self.plain = len(frame.centre), sparse, plain
-        self.centre = centre = np.zeros(self.width) if plain else frame.centre
-        self.scale, self.unit = frame.scale, frame.unit
-        self.least_square = LEAST_NONZERO_SQUARE if frame.spec.scale_free else 0
-        self.lift, self.constant, self.lifted = frame.lift, frame.constant, frame.lift is not None
+    def __init__(self, transform, used, bint sparse, bint plain=False):
+        self.width, self.sparse, self.plain = len(transform.centre), sparse, plain
+        self.centre = centre = np.zeros(self.width) if plain else transform.centre
+        self.scale, self.unit = transform.scale, transform.unit
+        self.least_square = LEAST_NONZERO_SQUARE if transform.spec.scale_free else 0
+        self.lift, self.constant = transform.lift, transform.constant
+        self.lifted = transform.lift is not None
         # Both lists of columns end in one that no row has.
         self.shifted = np.append(np.flatnonzero(centre), self.width).astype(np.int32)
         self.narrows = used is not None
@@ -33,7 +34,7 @@ cdef class Placement:
             self.used = np.append(used, np.int32(-1)).astype(np.int32)
         self.scratch_bytes = 2 * (self.width + 1) * (sizeof(double) + sizeof(int32_t))
 
-    cdef Placed place(self, const wm_row* row, char* scratch) noexcept nogil:
+    cdef Query apply(self, const wm_row* row, char* scratch) noexcept nogil:
         cdef Py_ssize_t e, room = self.width + 1, count = row.count
         cdef double* spare = <double*>scratch + room
         cdef int32_t* spare_columns = <int32_t*>(spare + room)
@@ -51,28 +52,28 @@ cdef class Placement:
                     spare[e] = entry(row, e)
                 raw = spare
         if self.plain and self.sparse == (columns != NULL):
-            return Placed(<double*>raw, <int32_t*>columns, count, raw, columns, count)
-        cdef Placed placed = Placed(<double*>scratch, NULL, self.width, raw, columns, count)
+            return Query(<double*>raw, <int32_t*>columns, count, raw, columns, count)
+        cdef Query query = Query(<double*>scratch, NULL, self.width, raw, columns, count)
         if self.sparse:
-            placed.features = spare_columns + room
-            placed.count = keep_off_centre(raw, columns, count, centre, &self.shifted[0],
-                                           self.width, placed.values, placed.features)
-            raw = placed.values
+            query.features = spare_columns + room
+            query.count = keep_off_centre(raw, columns, count, centre, &self.shifted[0],
+                                          self.width, query.values, query.features)
+            raw = query.values
         elif columns != NULL:
-            memset(placed.values, 0, self.width * sizeof(double))
+            memset(query.values, 0, self.width * sizeof(double))
             for e in range(count):
-                placed.values[columns[e]] = raw[e]
-            raw = placed.values
+                query.values[columns[e]] = raw[e]
+            raw = query.values
         if not self.plain:
-            centre_and_scale(raw, placed.features, placed.count, centre, scale, placed.values)
-        return placed
+            centre_and_scale(raw, query.features, query.count, centre, scale, query.values)
+        return query
 
-    cdef double offset(self, const Placed* placed) noexcept nogil:
+    cdef double offset(self, const Query* query) noexcept nogil:
         if self.lifted:
-            return self.constant + dot(placed, &self.lift[0])
-        cdef double square = leaves(True).dot(placed.values, placed.values, placed.count)
+            return self.constant + dot(query, &self.lift[0])
+        cdef double square = leaves(True).dot(query.values, query.values, query.count)
         if square < self.least_square:
-            square = nonzero_square(placed.raw, placed.raw_count, self.least_square)
+            square = nonzero_square(query.raw, query.raw_count, self.least_square)
         return -square / 2
 
     cdef Py_ssize_t narrow(self, const wm_row* row, double* values,

@@ -4,7 +4,7 @@ from widemargin.core.arrays import Array
 from widemargin.engine.rows.rows import Rows
 
 from .evaluator import Evaluator
-from .query_row import Placement
+from .query_row import QueryTransform
 
 _Shape: TypeAlias = tuple[int, int, Array]
 _Slabs: TypeAlias = list[tuple[int, Any]]
@@ -14,7 +14,7 @@ class GivenSums(Evaluator):
 
 class KernelSums(Evaluator):
     def __init__(
-        self, shape: _Shape, placement: Placement, rows: Rows, slabs: _Slabs, cost: float
+        self, shape: _Shape, transform: QueryTransform, rows: Rows, slabs: _Slabs, cost: float
     ) -> None: ...
 
 class Screen(Evaluator):

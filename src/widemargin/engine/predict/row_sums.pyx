@@ -10,7 +10,7 @@ from widemargin.engine.rows.rows cimport Rows
 from widemargin.engine.runtime.simd cimport WM_CHAINS, leaves, round_up
 from .evaluator cimport Evaluator, check_layout, entry, is_finite
 from .products cimport Products, products_of
-from .query_row cimport Placed, Placement, search
+from .query_row cimport Query, QueryTransform, search
 
 import numpy as np
 
@@ -117,41 +117,41 @@ cdef class KernelSums(Weighing):
     """A built-in kernel over the support vectors `rows`."""
 
     cdef Rows rows
-    cdef Placement placement
+    cdef QueryTransform transform
     cdef Products products
     cdef const Py_ssize_t[::1] far
-    cdef size_t placed_at, buffer_at
+    cdef size_t query_at, buffer_at
 
-    def __init__(self, shape, Placement placement not None, Rows rows not None, list slabs,
+    def __init__(self, shape, QueryTransform transform not None, Rows rows not None, list slabs,
                  double cost):
         Weighing.__init__(self, shape, rows.n_rows, slabs)
-        self.rows, self.placement, self.products = rows, placement, products_of(rows, True)
+        self.rows, self.transform, self.products = rows, transform, products_of(rows, True)
         self.far = np.flatnonzero((rows.sizes > FAR_SIZE[True]) & rows.redoes_far_rows)
-        self.placed_at = self.reserve(placement.scratch_bytes)
+        self.query_at = self.reserve(transform.scratch_bytes)
         self.buffer_at = self.reserve(rows.raw.longest * sizeof(double))
         self.cost = cost
 
     cdef wm_status add_sums(self, const wm_row* row, char* scratch, double* sums) noexcept nogil:
         cdef double* kernel = <double*>(scratch + self.kernel_at)
-        cdef Placed placed = self.placement.place(row, scratch + self.placed_at)
-        cdef double offset = self.placement.offset(&placed)
+        cdef Query query = self.transform.apply(row, scratch + self.query_at)
+        cdef double offset = self.transform.offset(&query)
         if not isfinite(offset) and not is_finite(row):
             return WM_NOT_FINITE
-        self.products.multiply(&placed, offset, kernel)
+        self.products.multiply(&query, offset, kernel)
         if self.rows.redoes_far_rows:
-            self.redo_far(&placed, <double*>(scratch + self.buffer_at), kernel)
+            self.redo_far(&query, <double*>(scratch + self.buffer_at), kernel)
         self.rows.apply_map(kernel, 1, self.n_padded, &offset, self.products.offsets, True)
         return self.weigh(scratch, sums)
 
-    cdef void redo_far(self, const Placed* placed, double* buffer,
-                          double* exponents) noexcept nogil:
+    cdef void redo_far(self, const Query* query, double* buffer,
+                       double* exponents) noexcept nogil:
         """Where cancellation could matter, work from the differences."""
         cdef Py_ssize_t i, row, longest = self.rows.table.longest
         for i in range(self.far.shape[0]):
             row = self.far[i]
             if not exponents[row] < negligible_exponent(self.rows.size[row], longest, True):
                 exponents[row] = self.rows.exponent(
-                    row, placed.raw, placed.raw_features, placed.raw_count, buffer)
+                    row, query.raw, query.raw_features, query.raw_count, buffer)
 
 
 cdef class Screen(Evaluator):
@@ -165,7 +165,7 @@ cdef class Screen(Evaluator):
     cdef Products products
     cdef const float[::1] coef, noise
     cdef double typical, floor, largest_size
-    cdef size_t kernel_at, placed_at
+    cdef size_t kernel_at, query_at
 
     def __init__(self, KernelSums exact not None, coef, noise, double typical, double floor,
                  double cost):
@@ -178,7 +178,7 @@ cdef class Screen(Evaluator):
         padded[:, :len(coef)] = coef, noise
         self.coef, self.noise = padded
         self.kernel_at = self.reserve(self.products.n_padded * sizeof(float))
-        self.placed_at = self.reserve(exact.placement.scratch_bytes)
+        self.query_at = self.reserve(exact.transform.scratch_bytes)
         self.scratch_bytes = max(self.scratch_bytes, exact.scratch_bytes)
 
     cdef wm_status add_sums(self, const wm_row* row, char* scratch, double* sums) noexcept nogil:
@@ -193,12 +193,12 @@ cdef class Screen(Evaluator):
         return self.exact.choose(row, scratch, winner)
 
     cdef Py_ssize_t sure_winner(self, const wm_row* row, char* scratch) noexcept nogil:
-        cdef Placed placed = self.exact.placement.place(row, scratch + self.placed_at)
-        cdef double offset = self.exact.placement.offset(&placed), size = -2 * offset
+        cdef Query query = self.exact.transform.apply(row, scratch + self.query_at)
+        cdef double offset = self.exact.transform.offset(&query), size = -2 * offset
         if not size <= self.largest_size:
             return -1
         cdef float* kernel = <float*>(scratch + self.kernel_at)
-        self.products.multiply(&placed, offset, kernel)
+        self.products.multiply(&query, offset, kernel)
         cdef double value = self.intercept[0], noise = self.floor
         cdef float narrow_offset = <float>offset
         cdef Py_ssize_t start = 0, count

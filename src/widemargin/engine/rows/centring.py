@@ -64,7 +64,7 @@ def survey_columns(matrix: Matrix, order: Array) -> tuple[Array, float]:
     return centre, width + (others - matches[best].sum()) / count
 
 
-class Frame:
+class RowTransform:
     """Turns rows into `Rows` for a kernel of (x - mean) / deviation, given typical rows.
 
     With `floating`, the linear kernel is taken about the centre instead. That changes no

@@ -15,15 +15,19 @@ from widemargin.core.kernels import Kernel, Scaling
 from widemargin.core.settings import Settings
 from widemargin.engine.runtime.team import Team
 
-from .centring import Frame, survey_columns, survey_uncentred
+from .centring import RowTransform, survey_columns, survey_uncentred
 from .magnitudes import require_in_range, unit_of
 from .rows import Rows
 from .scans import column_moments
 from .table import Table
 
 
-class Geometry:
-    """The rows `order` of `matrix`, which set the coordinates for themselves and for queries."""
+class SourceRows:
+    """The raw rows `order` of `matrix`, from which a `RowTransform` is made.
+
+    That transform then serves these rows and any queries. Of a very wide sparse matrix, only the
+    columns `used` are kept, unless `every_column` is wanted.
+    """
 
     def __init__(self, matrix: Matrix, order: Array, every_column: bool) -> None:
         self.order, self.n_features = order, matrix.shape[1]
@@ -49,26 +53,28 @@ class Geometry:
         with np.errstate(all="ignore"):
             return column_moments(Table(self.matrix), self.order, weights, self.columns[0], team)
 
-    def frame(self, kernel: Kernel, scaling: Scaling | None, floating: bool = False) -> Frame:
+    def transform(
+        self, kernel: Kernel, scaling: Scaling | None, floating: bool = False
+    ) -> RowTransform:
         mean, deviation = (0.0, 1.0) if scaling is None else (scaling.mean, scaling.deviation)
         centred = kernel.spec.may_centre
         columns = self.columns if centred else survey_uncentred(self.matrix, self.order)
         unit = unit_of(self.matrix, self.order) if kernel.spec.scale_free else 1.0
-        return Frame(columns, kernel, mean, deviation, floating, unit)
+        return RowTransform(columns, kernel, mean, deviation, floating, unit)
 
-    def rows(self, frame: Frame, team: Team) -> Rows:
-        rows = frame.rows(self.matrix, self.order, team)
-        if frame.spec.scale_free:
-            require_in_range(-2 * rows.offsets, frame.spec.name)
+    def rows(self, transform: RowTransform, team: Team) -> Rows:
+        rows = transform.rows(self.matrix, self.order, team)
+        if transform.spec.scale_free:
+            require_in_range(-2 * rows.offsets, transform.spec.name)
             return rows
         largest = 2 * float(rows.sizes.max(initial=0))
-        if "degree" in frame.spec.parameters and largest > 1:
-            largest = np.inf if frame.degree * np.log10(largest) > 150 else largest
+        if "degree" in transform.spec.parameters and largest > 1:
+            largest = np.inf if transform.degree * np.log10(largest) > 150 else largest
         _require_finite(largest * 1e150)
         return rows
 
-    def queries(self, frame: Frame, matrix: Matrix, team: Team) -> Rows:
-        return frame.rows(self.narrowed(matrix, frame.unit), np.arange(len(matrix)), team)
+    def queries(self, transform: RowTransform, matrix: Matrix, team: Team) -> Rows:
+        return transform.rows(self.narrowed(matrix, transform.unit), np.arange(len(matrix)), team)
 
     def widened(self, values: Array) -> Array:
         """Values for the columns in use, with zeros put in for the rest."""
@@ -105,7 +111,7 @@ class Geometry:
 def fit_kernel(
     settings: Settings, n_features: int, moments: Callable[[], tuple[Array, Array]]
 ) -> tuple[Kernel, Scaling | None]:
-    """As `Geometry.fit`. `moments` gives the columns' means and variances, if they are needed."""
+    """As `SourceRows.fit`. `moments` gives the columns' means and variances, if they are needed."""
     scaling, gamma = None, settings.gamma
     if gamma == "scale" and settings.kernel_spec.scale_free:
         gamma = 1.0  # It reads no gamma, and the variance of its rows need not be finite.
