@@ -200,8 +200,8 @@ def test_a_value_of_exactly_zero(task, label, panels):
 def test_the_cases_reach_the_code_that_they_are_named_for(case):
     kind = type(made_up_model(**CASES[case])._predictor.chooser).__name__
     assert (kind == "Screen") == case.startswith(("screened", "deep"))
-    assert (kind == "Hyperplanes") == (case.startswith("linear") and "too-wide" not in case)
-    assert (kind == "Polynomial") == case.startswith("poly-collapsed")
+    assert (kind == "WeightedSums") == (case.startswith("linear") and "too-wide" not in case)
+    assert (kind == "Polynomial") == case.startswith("poly-folded")
 
 
 def test_sums_too_noisy_for_float32_are_not_screened():

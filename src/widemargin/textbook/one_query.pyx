@@ -72,7 +72,7 @@ def direct_sum(const double[:, ::1] vectors, const double[::1] coef, const doubl
                     values[i] *= factor
                 for i in range(count, padded):
                     values[i] = 0
-                tile = wm_tile(values, 1, padded, NULL, NULL, 1)
+                tile = wm_tile(&values[0], 1, padded, NULL, NULL, 1)
                 leaf.maps[exp2].apply(&tile)
             else:
                 for i in range(count):
