@@ -63,7 +63,9 @@ def leaves(request, driver):
 
 
 def test_every_leaf_has_a_test():
-    assert [name for name in MEMBERS[2:] if f"test_{name}" not in globals()] == []
+    maps = re.findall(r'{"(\w+)", NAME', (CSRC / "body_maps.h").read_text())
+    assert "exp2" in maps
+    assert [name for name in MEMBERS[3:] + maps if f"test_{name}" not in globals()] == []
 
 
 def test_dense_product(leaves):
@@ -137,6 +139,11 @@ def test_tanh(leaves):
     spread = leaves.normal(4000) * np.logspace(-6, 2, 4000)
     x, found = mapped(leaves, "tanh", np.r_[0, 1e30, -1e30, np.inf, -np.inf, spread])
     assert np.abs(found - np.tanh(x)).max() <= 8 * leaves.unit
+
+
+def test_identity(leaves):
+    x, found = mapped(leaves, "identity", leaves.normal(50))
+    assert np.array_equal(found, x)
 
 
 def test_power(leaves):
