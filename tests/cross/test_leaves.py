@@ -9,7 +9,7 @@ from toolchains import CSRC, build_driver
 
 # The members of wm_leaves, in the order in which driver.c numbers them.
 _TABLE = re.search(r"typedef struct {([^}]*)} wm_leaves;", (CSRC / "leaves.h").read_text())[1]
-MEMBERS = ["lanes", "width", *re.findall(r"\(\*(\w+)\)", _TABLE)]
+MEMBERS = ["lanes", "width", "map", *re.findall(r"\(\*(\w+)\)", _TABLE)]
 EXACT = np.longdouble
 
 
@@ -36,6 +36,10 @@ class Leaves:
             array[...] = returned.reshape(array.shape)
         return result
 
+    def map(self, name, tile, row_offsets=None, column_offsets=None, degree=1):
+        text = np.frombuffer(bytearray(name.encode() + b"\0"), np.uint8)
+        self("map", text, tile, *tile.shape, row_offsets, column_offsets, degree)
+
     def normal(self, *shape):
         return self.random.standard_normal(shape).astype(self.dtype)
 
@@ -59,7 +63,9 @@ def leaves(request, driver):
 
 
 def test_every_leaf_has_a_test():
-    assert [name for name in MEMBERS[2:] if f"test_{name}" not in globals()] == []
+    maps = re.findall(r'{"(\w+)", NAME', (CSRC / "body_maps.h").read_text())
+    assert "exp2" in maps
+    assert [name for name in MEMBERS[3:] + maps if f"test_{name}" not in globals()] == []
 
 
 def test_dense_product(leaves):
@@ -112,11 +118,11 @@ def test_weigh(leaves):
         leaves.assert_sum(sums, before, coef, tile[places, :n_columns])
 
 
-def mapped(leaves, leaf, values, *extra):
+def mapped(leaves, leaf, values, degree=1):
     """The values, repeated to fill whole panels, and what the leaf makes of them."""
     x = np.resize(values, -(-len(values) // leaves.width) * leaves.width).astype(leaves.dtype)
     found = x.copy()
-    leaves(leaf, found, len(x), *extra)
+    leaves.map(leaf, found[None], degree=degree)
     return x.astype(EXACT), found
 
 
@@ -135,11 +141,30 @@ def test_tanh(leaves):
     assert np.abs(found - np.tanh(x)).max() <= 8 * leaves.unit
 
 
+def test_identity(leaves):
+    x, found = mapped(leaves, "identity", leaves.normal(50))
+    assert np.array_equal(found, x)
+
+
 def test_power(leaves):
     values = np.r_[0, leaves.random.uniform(0.5, 2, 200) * leaves.random.choice([-1, 1], 200)]
     for degree in (0, 1, 2, 3, 4, 7, 10, 33):
         x, found = mapped(leaves, "power", values, degree)
         assert np.all(np.abs(found - x**degree) <= degree * leaves.unit * np.abs(x**degree))
+
+
+def test_tanimoto(leaves):
+    a, b = leaves.normal(5, 3).astype(EXACT), leaves.normal(2 * leaves.width, 3).astype(EXACT)
+    a[0], b[0], b[1], b[2] = 0, 0, a[1], -a[1]
+    rows, columns = ((-(x * x).sum(axis=1) / 2).astype(leaves.dtype) for x in (a, b))
+    tile = (-((a[:, None] - b) ** 2).sum(axis=2) / 2).astype(leaves.dtype)
+    h, t = -np.add.outer(rows.astype(EXACT), columns), tile.astype(EXACT)
+    h[0, 0] = 1
+    expected = (h + t) / (h - t)
+    columns[3], tile[:, 3], expected[:, 3] = -np.inf, np.nan, 0
+    leaves.map("tanimoto", tile, rows, columns)
+    assert np.abs(tile - expected).max() <= 5 * leaves.unit
+    assert tile[0, 0] == tile[1, 1] == 1
 
 
 def with_gaps(leaves, n, infinity):

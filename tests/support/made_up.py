@@ -18,7 +18,7 @@ CASES = {
             "layout": layout,
             "n_classes": n_classes,
         }
-        for kernel in ("rbf", "linear", "poly", "sigmoid")
+        for kernel in ("rbf", "linear", "poly", "sigmoid", "tanimoto")
         for layout, n_classes in (("dense", 2), ("dense", 5), ("sparse", 4), ("wide", 2))
     },
     "precomputed": {"kernel": "precomputed", "n_features": 250, "n_classes": 3},
@@ -45,14 +45,14 @@ CASES = {
         "offset": 1e3,
         "layout": "sparse",
     },
-    "linear-too-wide-to-fold": {
+    "linear-too-wide-to-collapse": {
         "kernel": "linear",
         "standardize": True,
         "layout": "wide",
         "n_classes": 60,
     },
-    "remote": {"remote": True},
-    "remote-sparse": {"remote": True, "layout": "sparse"},
+    "far": {"far": True},
+    "far-sparse": {"far": True, "layout": "sparse"},
     "repeated": {"repeated": True, "n_classes": 3},
 }
 
@@ -65,13 +65,13 @@ def made_up_model(
     n_features=None,
     layout="dense",
     standardize=False,
-    remote=False,
+    far=False,
     repeated=False,
     degree=3,
     offset=0.0,
     entries=6,
 ):
-    """A "wide" model uses few of its columns. Remote rows lie far from the middle of the rest."""
+    """A "wide" model uses few of its columns. Far rows lie far from the middle of the rest."""
     rng = np.random.default_rng(0)
     n_features = n_features or {"dense": 11, "sparse": 45, "wide": 2500}[layout]
     vectors = rng.standard_normal((n_vectors, n_features))
@@ -79,7 +79,7 @@ def made_up_model(
         vectors *= rng.random(vectors.shape) < entries / n_features
         vectors[:, 3] += 1  # A column whose usual value is not zero.
     length = max(np.count_nonzero(vectors) / max(n_vectors, 1), 1)
-    if remote:
+    if far:
         vectors[::3, 1] += 1e7
     vectors[:, 0] += offset
     if repeated:

@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from widemargin.core.arrays import Array, Matrix
-from widemargin.engine.rows.kernel_view import Geometry
+from widemargin.engine.rows.kernel_view import SourceRows
 from widemargin.engine.runtime.team import Team
 from widemargin.engine.solver.active_set import settle_group
 from widemargin.engine.solver.descent import Descent, Round, Standing
@@ -180,7 +180,7 @@ class Coordinator(Descent[Sequence[Call], SupportSet]):
         problem = Problem(
             rows, variables, candidates.groups, target, whole.n_groups, whole.regularized
         )
-        gram = self.spec.space.gram(Geometry(vectors, rows, True), self.team)
+        gram = self.spec.space.gram(SourceRows(vectors, rows, True), self.team)
         left = self.budget.after(self.steps, self.rounds)
         solution = Solver(problem, gram, left, self.team).solve()
 

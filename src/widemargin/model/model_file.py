@@ -192,10 +192,12 @@ def _count(holder: dict[str, Any], key: str, low: int, high: int = 2**31 - 1) ->
 
 
 def _depth(value: Any) -> int:
-    depth, level = 0, [value]
-    while level := [item for item in level if isinstance(item, dict | list)]:
-        level = [
-            inner for item in level for inner in (item.values() if isinstance(item, dict) else item)
+    depth, nested = 0, [value]
+    while nested := [item for item in nested if isinstance(item, dict | list)]:
+        nested = [
+            inner
+            for item in nested
+            for inner in (item.values() if isinstance(item, dict) else item)
         ]
         depth += 1
     return depth
@@ -259,7 +261,7 @@ class _Reader:
         if _field(fields, "scaled", bool):
             scaling = Scaling(self.array("mean", n_features), self.array("deviation", n_features))
             _require((scaling.deviation > 0).all(), "'deviation' is not positive")
-            _require(not precomputed, "a precomputed kernel cannot be scaled")
+            _require(kernel.spec.may_standardize, f"a {kernel.name} kernel cannot be scaled")
             optional["scaling"] = scaling
         n_values = math.comb(n_classes, 2)
         if _field(fields, "has_weights", bool):

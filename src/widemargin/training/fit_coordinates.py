@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -12,7 +11,7 @@ from widemargin.core.kernels import Kernel, Scaling
 from widemargin.core.settings import Settings
 from widemargin.engine.gram.grams import FeatureGram
 from widemargin.engine.linear.gram import LinearGram
-from widemargin.engine.rows.kernel_view import Geometry
+from widemargin.engine.rows.kernel_view import SourceRows
 from widemargin.engine.runtime.team import Team
 from widemargin.model.hyperplanes import Hyperplanes, too_many_weights
 
@@ -25,18 +24,18 @@ class Space:
     """Set by the typical rows of `geometry`. It keeps no rows, and serves any others too."""
 
     def __init__(
-        self, geometry: Geometry, kernel: Kernel, scaling: Scaling | None, settings: Settings
+        self, geometry: SourceRows, kernel: Kernel, scaling: Scaling | None, settings: Settings
     ) -> None:
         self._name = kernel.name
         floating = (
             self._name == "linear" and settings.bias == "free" and settings.task != "outliers"
         )
-        self.frame = geometry.frame(kernel, scaling, floating)
+        self.frame = geometry.transform(kernel, scaling, floating)
         self._used, self._n_features = geometry.used, geometry.n_features
         # Where the centre lies in the kernel's own coordinates.
-        self._centre = geometry.frame(kernel, scaling).lift if floating else self.frame.lift
+        self._centre = geometry.transform(kernel, scaling).lift if floating else self.frame.lift
 
-    def gram(self, geometry: Geometry, team: Team) -> FeatureGram:
+    def gram(self, geometry: SourceRows, team: Team) -> FeatureGram:
         rows = geometry.rows(self.frame, team)
         if self._name != "linear":
             return FeatureGram(rows)
@@ -47,12 +46,7 @@ class Space:
         """A typical size of the kernel's variation."""
         if isinstance(gram, LinearGram) and gram.uneven:
             return max(gram.usual_square, 1e-100)
-        typical = max(gram.rounding(True).typical, 1e-100)
-        if self._name == "rbf":
-            # Its values are all near 1 at a small gamma, so their rounding does not shrink with
-            # their variation. A margin must stand clear of both.
-            typical = 16 * math.sqrt(typical)
-        return typical if self._name in ("linear", "poly") else min(typical, 1.0)
+        return gram.rounding(True).variation()
 
     def linear_model(
         self, gram: LinearGram, machines: Sequence[Machine], sparse: bool

@@ -12,14 +12,14 @@ from widemargin.core.arrays import Array, Matrix
 from widemargin.engine.gram.grams import FeatureGram, aligned_matrix, slabs
 from widemargin.engine.gram.packs import Pack, Terms, value_cost
 from widemargin.engine.gram.tiles import Summing
-from widemargin.engine.rows.rows import Form, Rows
+from widemargin.engine.rows.rows import Rows
 from widemargin.engine.rows.scans import first_of_equals, hash_rows
 from widemargin.engine.rows.table import Table
 from widemargin.engine.runtime.team import Team
 
 from .evaluator import Evaluator
 from .products import product_costs
-from .query_row import Placement
+from .query_row import QueryTransform
 from .row_sums import KernelSums, Screen
 
 Shape = tuple[int, int, Array]
@@ -114,9 +114,9 @@ class Expansion:
         one_panel = (_SET_UP_COST + _PANEL_QUERIES[precise] * together) / alone
         return max(one_panel, _SET_UP_COST / (alone - together), 1)
 
-    def evaluator(self, shape: Shape, placement: Placement) -> Evaluator:
+    def evaluator(self, shape: Shape, transform: QueryTransform) -> Evaluator:
         slabs = [self.coefficients.terms(part, True) for part in self._slabs]
-        return KernelSums(shape, placement, self.rows, slabs, self.row_cost(True))
+        return KernelSums(shape, transform, self.rows, slabs, self.row_cost(True))
 
     def screened(self, exact: Evaluator) -> Evaluator:
         """`exact`, behind a float32 screen if that makes it choose sooner."""
@@ -160,7 +160,7 @@ class Expansion:
     @cached_property
     def _screens_rows(self) -> bool:
         large = self._product_costs[True] + 4 * self.rows.n_rows > _LEAST_TO_SCREEN
-        return large and self.n_outputs == 1 and self.rows.form == Form.RBF
+        return large and self.n_outputs == 1 and self.gram.rounding(False).relative
 
     @cached_property
     def _largest(self) -> Array:

@@ -6,15 +6,15 @@ from libc.stdint cimport int32_t, int64_t
 from widemargin.embedding cimport WM_NOT_FINITE, WM_OK, wm_row, wm_status
 from widemargin.engine.gram.packs cimport Terms
 from widemargin.engine.rows.entries cimport negligible_exponent
-from widemargin.engine.rows.rows cimport RBF, Rows
+from widemargin.engine.rows.rows cimport Rows
 from widemargin.engine.runtime.simd cimport WM_CHAINS, leaves, round_up
 from .evaluator cimport Evaluator, check_layout, entry, is_finite
 from .products cimport Products, products_of
-from .query_row cimport Placed, Placement, search
+from .query_row cimport Query, QueryTransform, search
 
 import numpy as np
 
-from widemargin.engine.gram.packs import REMOTE_SIZE
+from widemargin.engine.gram.packs import FAR_SIZE
 
 
 cdef class Chains:
@@ -117,67 +117,68 @@ cdef class KernelSums(Weighing):
     """A built-in kernel over the support vectors `rows`."""
 
     cdef Rows rows
-    cdef Placement placement
+    cdef QueryTransform transform
     cdef Products products
-    cdef const Py_ssize_t[::1] remote
-    cdef size_t placed_at, buffer_at
+    cdef const Py_ssize_t[::1] far
+    cdef size_t query_at, buffer_at
 
-    def __init__(self, shape, Placement placement not None, Rows rows not None, list slabs,
+    def __init__(self, shape, QueryTransform transform not None, Rows rows not None, list slabs,
                  double cost):
         Weighing.__init__(self, shape, rows.n_rows, slabs)
-        self.rows, self.placement, self.products = rows, placement, products_of(rows, True)
-        self.remote = np.flatnonzero((rows.sizes > REMOTE_SIZE[True]) & (rows.form == RBF))
-        self.placed_at = self.reserve(placement.scratch_bytes)
+        self.rows, self.transform, self.products = rows, transform, products_of(rows, True)
+        self.far = np.flatnonzero((rows.sizes > FAR_SIZE[True]) & rows.redoes_far_rows)
+        self.query_at = self.reserve(transform.scratch_bytes)
         self.buffer_at = self.reserve(rows.raw.longest * sizeof(double))
         self.cost = cost
 
     cdef wm_status add_sums(self, const wm_row* row, char* scratch, double* sums) noexcept nogil:
         cdef double* kernel = <double*>(scratch + self.kernel_at)
-        cdef Placed placed = self.placement.place(row, scratch + self.placed_at)
-        cdef double offset = self.placement.offset(&placed)
+        cdef Query query = self.transform.apply(row, scratch + self.query_at)
+        cdef double offset = self.transform.offset(&query)
         if not isfinite(offset) and not is_finite(row):
             return WM_NOT_FINITE
-        self.products.multiply(&placed, offset, kernel)
-        if self.rows.form == RBF:
-            self.redo_remote(&placed, <double*>(scratch + self.buffer_at), kernel)
-        self.rows.finish(kernel, self.n_padded, True)
+        self.products.multiply(&query, offset, kernel)
+        if self.rows.redoes_far_rows:
+            self.redo_far(&query, <double*>(scratch + self.buffer_at), kernel)
+        self.rows.apply_map(kernel, 1, self.n_padded, &offset, self.products.offsets, True)
         return self.weigh(scratch, sums)
 
-    cdef void redo_remote(self, const Placed* placed, double* buffer,
-                          double* exponents) noexcept nogil:
+    cdef void redo_far(self, const Query* query, double* buffer,
+                       double* exponents) noexcept nogil:
         """Where cancellation could matter, work from the differences."""
         cdef Py_ssize_t i, row, longest = self.rows.table.longest
-        for i in range(self.remote.shape[0]):
-            row = self.remote[i]
+        for i in range(self.far.shape[0]):
+            row = self.far[i]
             if not exponents[row] < negligible_exponent(self.rows.size[row], longest, True):
                 exponents[row] = self.rows.exponent(
-                    row, placed.raw, placed.raw_features, placed.raw_count, buffer)
+                    row, query.raw, query.raw_features, query.raw_count, buffer)
 
 
 cdef class Screen(Evaluator):
-    """Chooses in float32 for an RBF model of one sum, and leaves the rest to `exact`.
+    """Chooses in float32 for one sum with a relative error bound, and leaves the rest to `exact`.
 
     The sum is off by at most max(1, size / typical) * (noise . kernel values + floor), as
-    rounding.py shows.
+    gram/rounding.pyx shows.
     """
 
     cdef KernelSums exact
     cdef Products products
-    cdef const float[:, ::1] weights
+    cdef const float[::1] coef, noise
     cdef double typical, floor, largest_size
-    cdef size_t kernel_at, placed_at
+    cdef size_t kernel_at, query_at
 
     def __init__(self, KernelSums exact not None, coef, noise, double typical, double floor,
                  double cost):
         Evaluator.__init__(self, exact.n_features, exact.n_classes, exact.intercept)
         self.exact, self.products = exact, products_of(exact.rows, False)
         self.typical, self.floor, self.cost = typical, floor, cost
-        # Up to this size, a row is too far from any remote support vector for it to matter.
-        self.largest_size = REMOTE_SIZE[False] / 4
-        self.weights = weights = np.zeros((2, self.products.n_padded), np.float32)
-        weights[:, :len(coef)] = coef, noise
+        # Up to this size, a row is too far from any far support vector for it to matter.
+        self.largest_size = FAR_SIZE[False] / 4
+        padded = np.zeros((2, self.products.n_padded), np.float32)
+        padded[:, :len(coef)] = coef, noise
+        self.coef, self.noise = padded
         self.kernel_at = self.reserve(self.products.n_padded * sizeof(float))
-        self.placed_at = self.reserve(exact.placement.scratch_bytes)
+        self.query_at = self.reserve(exact.transform.scratch_bytes)
         self.scratch_bytes = max(self.scratch_bytes, exact.scratch_bytes)
 
     cdef wm_status add_sums(self, const wm_row* row, char* scratch, double* sums) noexcept nogil:
@@ -192,19 +193,21 @@ cdef class Screen(Evaluator):
         return self.exact.choose(row, scratch, winner)
 
     cdef Py_ssize_t sure_winner(self, const wm_row* row, char* scratch) noexcept nogil:
-        cdef Placed placed = self.exact.placement.place(row, scratch + self.placed_at)
-        cdef double offset = self.exact.placement.offset(&placed), size = -2 * offset
+        cdef Query query = self.exact.transform.apply(row, scratch + self.query_at)
+        cdef double offset = self.exact.transform.offset(&query), size = -2 * offset
         if not size <= self.largest_size:
             return -1
         cdef float* kernel = <float*>(scratch + self.kernel_at)
-        self.products.multiply(&placed, offset, kernel)
+        self.products.multiply(&query, offset, kernel)
         cdef double value = self.intercept[0], noise = self.floor
+        cdef float narrow_offset = <float>offset
         cdef Py_ssize_t start = 0, count
         while start < self.products.n_padded:
             # This gives each of the dot product's running sums 32 terms, which the bound allows.
             count = min(16 * <Py_ssize_t>leaves(False).width, self.products.n_padded - start)
-            leaves(False).exp2(kernel + start, count)
-            value += leaves(False).dot(&self.weights[0, start], kernel + start, count)
-            noise += leaves(False).dot(&self.weights[1, start], kernel + start, count)
+            self.exact.rows.apply_map(kernel + start, 1, count, &narrow_offset,
+                                      <float*>self.products.offsets + start, False)
+            value += leaves(False).dot(&self.coef[start], kernel + start, count)
+            noise += leaves(False).dot(&self.noise[start], kernel + start, count)
             start += count
         return value > 0 if fabs(value) > max(size / self.typical, 1.0) * noise else -1

@@ -15,14 +15,19 @@ from widemargin.core.kernels import Kernel, Scaling
 from widemargin.core.settings import Settings
 from widemargin.engine.runtime.team import Team
 
-from .centring import FORMS, Frame, survey_columns
+from .centring import RowTransform, survey_columns, survey_uncentred
+from .magnitudes import require_in_range, unit_of
 from .rows import Rows
 from .scans import column_moments
 from .table import Table
 
 
-class Geometry:
-    """The rows `order` of `matrix`, which set the coordinates for themselves and for queries."""
+class SourceRows:
+    """The raw rows `order` of `matrix`, from which a `RowTransform` is made.
+
+    That transform then serves these rows and any queries. Of a very wide sparse matrix, only the
+    columns `used` are kept, unless `every_column` is wanted.
+    """
 
     def __init__(self, matrix: Matrix, order: Array, every_column: bool) -> None:
         self.order, self.n_features = order, matrix.shape[1]
@@ -48,21 +53,28 @@ class Geometry:
         with np.errstate(all="ignore"):
             return column_moments(Table(self.matrix), self.order, weights, self.columns[0], team)
 
-    def frame(self, kernel: Kernel, scaling: Scaling | None, floating: bool = False) -> Frame:
+    def transform(
+        self, kernel: Kernel, scaling: Scaling | None, floating: bool = False
+    ) -> RowTransform:
         mean, deviation = (0.0, 1.0) if scaling is None else (scaling.mean, scaling.deviation)
-        parameters = kernel.name, kernel.gamma, kernel.degree, kernel.coef0
-        return Frame(self.columns, *parameters, mean, deviation, floating)
+        centred = kernel.spec.may_centre
+        columns = self.columns if centred else survey_uncentred(self.matrix, self.order)
+        unit = unit_of(self.matrix, self.order) if kernel.spec.scale_free else 1.0
+        return RowTransform(columns, kernel, mean, deviation, floating, unit)
 
-    def rows(self, frame: Frame, team: Team) -> Rows:
-        rows = frame.rows(self.matrix, self.order, team)
+    def rows(self, transform: RowTransform, team: Team) -> Rows:
+        rows = transform.rows(self.matrix, self.order, team)
+        if transform.spec.scale_free:
+            require_in_range(-2 * rows.offsets, transform.spec.name)
+            return rows
         largest = 2 * float(rows.sizes.max(initial=0))
-        if frame.form == FORMS["poly"] and largest > 1:
-            largest = np.inf if frame.degree * np.log10(largest) > 150 else largest
+        if "degree" in transform.spec.parameters and largest > 1:
+            largest = np.inf if transform.degree * np.log10(largest) > 150 else largest
         _require_finite(largest * 1e150)
         return rows
 
-    def queries(self, frame: Frame, matrix: Matrix, team: Team) -> Rows:
-        return frame.rows(self.narrowed(matrix), np.arange(len(matrix)), team)
+    def queries(self, transform: RowTransform, matrix: Matrix, team: Team) -> Rows:
+        return transform.rows(self.narrowed(matrix, transform.unit), np.arange(len(matrix)), team)
 
     def widened(self, values: Array) -> Array:
         """Values for the columns in use, with zeros put in for the rest."""
@@ -72,8 +84,11 @@ class Geometry:
         wide[:, self.used] = values[:, :-1]
         return wide
 
-    def narrowed(self, matrix: Matrix) -> Matrix:
-        """Only the columns in use, and one more that holds each row's length in the rest."""
+    def narrowed(self, matrix: Matrix, unit: float = 1.0) -> Matrix:
+        """Only the columns in use, and one more that holds each row's length in the rest.
+
+        That length is worked out in `unit`, a power of two that keeps the squares in range.
+        """
         if self.used is None:
             return matrix
         if not isinstance(matrix, Csr):
@@ -82,7 +97,11 @@ class Geometry:
         columns = np.searchsorted(self.used, matrix.indices).astype(np.int32)
         known = np.append(self.used, np.int32(-1))[columns] == matrix.indices
         rows, data = matrix.entry_rows(), matrix.data.astype(np.float64)
-        rest = np.sqrt(np.bincount(rows[~known], data[~known] ** 2, n_rows))
+        unseen = data[~known]
+        squares = (unseen * unit) ** 2
+        if not squares.all():
+            squares[(squares == 0) & (unseen != 0)] = math.ulp(0.0)  # Underflow must not hide one.
+        rest = np.sqrt(np.bincount(rows[~known], squares, n_rows)) / unit
         ends = np.cumsum(np.bincount(rows[known], minlength=n_rows))
         indptr = np.append(0, ends + np.arange(1, n_rows + 1))
         data, columns = np.insert(data[known], ends, rest), np.insert(columns[known], ends, last)
@@ -92,8 +111,10 @@ class Geometry:
 def fit_kernel(
     settings: Settings, n_features: int, moments: Callable[[], tuple[Array, Array]]
 ) -> tuple[Kernel, Scaling | None]:
-    """As `Geometry.fit`. `moments` gives the columns' means and variances, if they are needed."""
+    """As `SourceRows.fit`. `moments` gives the columns' means and variances, if they are needed."""
     scaling, gamma = None, settings.gamma
+    if gamma == "scale" and settings.kernel_spec.scale_free:
+        gamma = 1.0  # It reads no gamma, and the variance of its rows need not be finite.
     if settings.standardize or gamma == "scale":
         mean, variance = moments()
         _require_finite(variance.max())
@@ -103,10 +124,10 @@ def fit_kernel(
             mean, variance = np.zeros_like(mean), varies
         # n_features times the variance of all entries, counting the columns left out.
         grand = float(mean.sum()) / n_features
-        spread = float((variance + (mean - grand) ** 2).sum())
-        spread += (n_features - len(mean)) * grand * grand
+        total_variance = float((variance + (mean - grand) ** 2).sum())
+        total_variance += (n_features - len(mean)) * grand * grand
         if gamma == "scale":
-            gamma = 1 / spread if spread > 1e-300 else 1.0
+            gamma = 1 / total_variance if total_variance > 1e-300 else 1.0
     if isinstance(gamma, str):
         gamma = 1 / n_features
     function = settings.kernel if callable(settings.kernel) else None

@@ -1,8 +1,11 @@
 """Rows as the kernel sees them.
 
-Every built-in kernel is k(a, b) = form(a.b + offset_a + offset_b), on rows that are centred and
-scaled. For RBF the form is 2^t and the offset is -|a|^2 / 2. For the others the offset is
-a.lift + constant, which undoes the centring.
+On rows a and b that are centred and scaled, every built-in kernel is a map of the argument
+
+    t = a.b + offset_a + offset_b.
+
+For a kernel of the distance, the offset is -|a|^2 / 2, so that t = -|a - b|^2 / 2. For a kernel of
+the product, the offset is a.lift + constant, which undoes the centring and adds coef0.
 """
 
 from libc.math cimport fabs
@@ -10,12 +13,16 @@ from libc.math cimport fabs
 import numpy as np
 
 from widemargin.engine.runtime.jobs cimport Job
-from widemargin.engine.runtime.simd cimport leaves
-from .entries cimport dot_entries, squared_distance
+from widemargin.engine.runtime.simd cimport find_map, leaves, wm_tile
+from .entries cimport centre_and_scale, dot_entries, nonzero_square, squared_distance
 
 from widemargin.core.arrays import Csr
+from widemargin.core.kernels import ErrorModel
+from .magnitudes import LEAST_NONZERO_SQUARE
 
 cdef enum:
+    # Dense rows with up to this many entries are centred once and kept, which costs memory and
+    # saves a pass each time that they are read.
     COPIED_ENTRIES = 4_000_000
 
 
@@ -28,12 +35,18 @@ cdef class Rows:
     size_a + size_b.
     """
 
-    def __init__(self, Table table not None, Table raw not None, order, centre, scale, Form form,
+    def __init__(self, Table table not None, Table raw not None, order, centre, scale, spec,
                  unsigned degree, lift, double constant, team):
         self.raw = raw
         self.table, self.order, self.centre, self.scale = table, order, centre, scale
         self.n_rows, self.n_features, self.sparse = len(order), table.n_features, table.sparse
-        self.form, self.degree = form, degree
+        self.spec, self.degree = spec, degree
+        self.by_distance, self.map_index = spec.by_distance, find_map(spec.map.encode("ascii"))
+        if self.map_index < 0:
+            raise ValueError(f"The {spec.name} kernel's map, {spec.map!r}, is not in csrc.")
+        self.least_square = LEAST_NONZERO_SQUARE if spec.scale_free else 0
+        self.unit_diagonal = spec.unit_diagonal
+        self.redoes_far_rows = spec.error_model is ErrorModel.EXPONENTIAL
         self.offset = self.offsets = np.empty(self.n_rows)
         self.size = self.sizes = np.empty(self.n_rows)
         self.mean_length = self.n_features
@@ -41,7 +54,7 @@ cdef class Rows:
             self.mean_length = table.n_entries / <double>max(self.n_rows, 1)
         cdef Measuring job = Measuring()
         job.rows, job.lift, job.constant = self, lift, constant
-        job.scratch_bytes = table.longest * sizeof(double)
+        job.scratch_bytes = max(table.longest, raw.longest) * sizeof(double)
         job.divide(self.n_rows, 30 + 2 * self.mean_length, 1)
         job.copying = not self.sparse and self.n_rows * self.n_features <= (
             COPIED_ENTRIES // 16 if table.narrow else COPIED_ENTRIES)
@@ -68,23 +81,18 @@ cdef class Rows:
             return self.n_features
         if self.sparse:
             return self.table.read(row, buffer, values, features)
-        cdef Py_ssize_t f, count = self.table.read(self.order[row], buffer, values, features)
-        cdef const double* raw = values[0]
-        cdef const double* centre = &self.centre[0]
-        cdef const double* scale = &self.scale[0]
-        for f in range(count):
-            buffer[f] = (raw[f] - centre[f]) * scale[f]
+        cdef Py_ssize_t count = self.table.read(self.order[row], buffer, values, features)
+        centre_and_scale(values[0], NULL, count, &self.centre[0], &self.scale[0], buffer)
         values[0] = buffer
         return count
 
-    cdef void finish(self, void* values, Py_ssize_t count, bint precise) noexcept nogil:
-        """Turn whole panels' worth of arguments into kernel values."""
-        if self.form == RBF:
-            leaves(precise).exp2(values, count)
-        elif self.form == POLY:
-            leaves(precise).power(values, count, self.degree)
-        elif self.form == SIGMOID:
-            leaves(precise).tanh(values, count)
+    cdef void apply_map(self, void* values, Py_ssize_t n_rows, Py_ssize_t n_columns,
+                        const void* row_offsets, const void* column_offsets,
+                        bint precise) noexcept nogil:
+        """Turn a tile of arguments into kernel values. Its columns must fill whole panels."""
+        cdef wm_tile tile = wm_tile(
+            values, n_rows, n_columns, row_offsets, column_offsets, self.degree)
+        leaves(precise).maps[self.map_index].apply(&tile)
 
     cdef double exponent(self, Py_ssize_t row, const double* other, const int32_t* features,
                          Py_ssize_t count, double* buffer) noexcept nogil:
@@ -154,7 +162,11 @@ cdef class Measuring(Job):
                 row, &self.rows.copy[row, 0] if self.copying else <double*>scratch, &values,
                 &features)
             half_norm = leaves(True).dot(values, values, count) / 2
-            if self.rows.form == RBF:
+            if 2 * half_norm < self.rows.least_square:
+                count = self.rows.raw.read(
+                    self.rows.order[row], <double*>scratch, &values, &features)
+                half_norm = nonzero_square(values, count, self.rows.least_square) / 2
+            if self.rows.by_distance:
                 offset = -half_norm
             else:
                 offset = self.constant + self.rows.dot(row, &self.lift[0], <double*>scratch)

@@ -6,7 +6,7 @@ from libc.string cimport memcpy
 import numpy as np
 
 from widemargin.engine.runtime.jobs cimport Job
-from .entries cimport keep_off_centre
+from .entries cimport centre_and_scale, keep_off_centre
 from .table cimport Table
 
 from widemargin.core.arrays import Csr
@@ -19,7 +19,7 @@ cdef inline uint64_t mix(uint64_t bits) noexcept nogil:
     return bits ^ (bits >> 31)
 
 
-cdef inline uint64_t fold(double value) noexcept nogil:
+cdef inline uint64_t hashable_bits(double value) noexcept nogil:
     cdef uint64_t bits
     value += 0.0  # turns -0.0 into 0.0
     memcpy(&bits, &value, sizeof(bits))
@@ -53,13 +53,13 @@ cdef class Hashing(Scan):
         cdef uint64_t total
         for row in range(start, stop):
             count = self.table.read(row, <double*>scratch, &values, &features)
-            total = mix(fold(self.targets[row]))
+            total = mix(hashable_bits(self.targets[row]))
             if features == NULL:
                 for e in range(count):
-                    total += fold(values[e]) * self.salts[e]
+                    total += hashable_bits(values[e]) * self.salts[e]
             else:
                 for e in range(count):
-                    total += fold(values[e]) * salt(features[e])
+                    total += hashable_bits(values[e]) * salt(features[e])
             self.hashes[row] = mix(total)
 
 
@@ -172,7 +172,7 @@ cdef class Compressing(Scan):
         cdef const double* centre = &self.centre[0]
         cdef const double* values
         cdef const int32_t* features
-        cdef Py_ssize_t place, e, count, kept, feature, at
+        cdef Py_ssize_t place, e, count, kept, at
         for place in range(start, stop):
             count = self.table.read(self.order[place], <double*>scratch, &values, &features)
             kept = 0
@@ -186,10 +186,11 @@ cdef class Compressing(Scan):
                 self.indptr[place + 1] = kept
                 continue
             at = self.indptr[place]
-            for e in range(min(kept, self.indptr[place + 1] - at)):
-                feature = kept_features[e]
-                self.indices[at + e] = feature
-                self.data[at + e] = (kept_values[e] - centre[feature]) * self.scale[feature]
+            kept = min(kept, self.indptr[place + 1] - at)
+            if kept:
+                memcpy(&self.indices[at], kept_features, kept * sizeof(int32_t))
+                centre_and_scale(
+                    kept_values, kept_features, kept, centre, &self.scale[0], &self.data[at])
 
 
 def compress(Table table not None, order, centre, scale, team):

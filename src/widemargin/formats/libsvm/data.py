@@ -13,6 +13,7 @@ import numpy as np
 
 from widemargin.core.arrays import Array, Csr, Matrix
 from widemargin.core.atomic import FilePath
+from widemargin.core.kernels import Reduction
 from widemargin.core.limits import MAX_CLASSES
 from widemargin.formats.arff import check_not_arff
 from widemargin.model.model import Model
@@ -111,7 +112,7 @@ def read_queries(
     if the model had no such file, this one's comment and indices are consulted too.
 
     Features that a row lacks are zero. Features that the model lacks are zero in its support
-    vectors, so they count only in the RBF kernel's distance.
+    vectors, so they count only in a kernel of the distance.
     """
     precomputed = model.kernel.name == "precomputed"
     recorded = model.origin.get("index_base")
@@ -136,10 +137,13 @@ def read_queries(
             )
             warned = True
         extra = (chunk.pairs.indices < base) | (chunk.pairs.indices >= stop)
-        if model.kernel.name == "rbf" and extra.any():
+        if model.kernel.spec.reduction is Reduction.DISTANCE and extra.any():
             # They add only their squared norm to |x - z|^2, so one feature stands for them all.
             wider = wider or widened(model, model.n_features + 1)
-            yield Queries(wider, _with_norm_of(extra, chunk, rows), targets)
+            # The cap keeps the norm finite, and its square too if the kernel has a scale of its
+            # own. Such a kernel is 0 long before the cap.
+            largest = 1e303 if model.kernel.spec.scale_free else 1e100
+            yield Queries(wider, _with_norm_of(extra, chunk, rows, largest), targets)
         else:
             yield Queries(model, rows, targets)
 
@@ -214,10 +218,11 @@ def _check_kernel_rows(chunks: list[Chunk]) -> None:
         )
 
 
-def _with_norm_of(extra: Array, chunk: Chunk, rows: Csr) -> Csr:
-    # The cap keeps the squares finite. The kernel is 0 long before it.
-    squares = np.minimum(np.abs(chunk.pairs.data[extra]), 1e100) ** 2
-    norms = np.sqrt(np.bincount(chunk.pairs.entry_rows()[extra], squares, len(chunk)))
+def _with_norm_of(extra: Array, chunk: Chunk, rows: Csr, largest: float) -> Csr:
+    norms = np.zeros(len(chunk))
+    # hypot forms no square, so it suits any magnitude.
+    entries = np.minimum(np.abs(chunk.pairs.data[extra]), largest)
+    np.hypot.at(norms, chunk.pairs.entry_rows()[extra], entries)
     n_rows, width = rows.shape
     return Csr(
         np.insert(rows.data, rows.indptr[1:], norms),
