@@ -7,7 +7,7 @@ from widemargin.core.kernels import Kernel
 from widemargin.core.settings import Settings
 from widemargin.engine.rows.kernel_view import Geometry
 from widemargin.engine.runtime.team import Team
-from widemargin.training.fit_coordinates import Space
+from widemargin.training.fit_coordinates import FitCoordinates
 
 KERNELS = ["rbf", "linear", "poly", "sigmoid"]
 # Features, and the share of them that a row has: dense, sparse, in slices, and very sparse.
@@ -29,7 +29,7 @@ def random_rows(n_rows, n_features, density=1, seed=0):
 def gram_of(X, kernel, scaling=None):
     """The engine's view of a built-in kernel. A regularised bias leaves its values as they are."""
     geometry = Geometry(X, np.arange(len(X)), scaling is not None)
-    return Space(geometry, kernel, scaling, Settings(bias="regularized")).gram(geometry, TEAM)
+    return FitCoordinates(geometry, kernel, scaling, Settings(bias="regularized")).gram(geometry, TEAM)
 
 
 def gram_and_twin(X, name):

@@ -9,7 +9,7 @@ from sklearn.preprocessing import StandardScaler
 
 import widemargin as wm
 from benchmarks import calibration
-from widemargin.training import small_pairs
+from widemargin.engine import many
 from widemargin.training.calibration import common_factor
 from widemargin.training.calibration import held_out as folds
 
@@ -17,7 +17,7 @@ from widemargin.training.calibration import held_out as folds
 @pytest.fixture(params=["small pairs", "general solver"])
 def either_path(request, monkeypatch):
     if request.param == "general solver":
-        monkeypatch.setattr(small_pairs, "MOST_ROWS", 0)
+        monkeypatch.setattr(many, "MOST_VARIABLES", 0)
 
 
 def fresh_loss(X, y, n_rows, **keywords):
@@ -55,7 +55,7 @@ def test_no_cell_is_much_worse_than_scikit_learns(name, standardized, monkeypatc
     grid = calibration.GRID[::3]
     most = calibration.allowed(calibration.peer_log_losses(split, grid))
     np.testing.assert_array_less(calibration.our_log_losses(split, grid), most)
-    monkeypatch.setattr(small_pairs, "MOST_ROWS", 0)
+    monkeypatch.setattr(many, "MOST_VARIABLES", 0)
     np.testing.assert_array_less(calibration.our_log_losses(split, grid), most)
 
 
@@ -116,7 +116,7 @@ def test_a_source_that_repeats_its_rows_is_learnt_row_by_row(flipped):
 
 @pytest.mark.parametrize(("noise", "most"), [(0.5, 0.35), (100, 0.72)])
 def test_folds_that_are_not_solved_leave_a_safe_sigmoid(noise, most, monkeypatch):
-    monkeypatch.setattr(small_pairs, "MOST_ROWS", 0)
+    monkeypatch.setattr(many, "MOST_VARIABLES", 0)
     monkeypatch.setattr(folds, "_STEPS_A_ROW", 0)
     monkeypatch.setattr(folds, "_LEAST_STEPS", -(10**9))
     X, y = toy(1300, 5 if noise < 1 else 150, noise)

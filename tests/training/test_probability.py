@@ -70,15 +70,18 @@ def test_held_out_values_are_those_of_fits_without_the_fold(n_rows, slack, keywo
     data = TrainingSet.build(X, y, None, settings, team)
     fitter = Fitter(data, settings, team)
     calibrator = Calibrator(fitter, 0)
-    calibrator._record = lambda index, values: found.append(values.held_out[values.rows.argsort()])
-    [machine] = fitter.fit(None, team, Meter(False, 1), calibrator)
+    calibrator._record = lambda indices, values, team: found.append(values.held_out)
+    table = fitter.fit(None, team, Meter(False, 1), calibrator)
     X, y = X[data.order], y[data.order]
-    same = {"gamma": 0.2, "C": machine.unit, "bias": settings.bias}
+    same = {"gamma": 0.2, "C": table.unit[0], "bias": settings.bias}
     expected = wm.train(X, y, **same).decision_function(X)
-    rows, supports = np.arange(n_rows), np.isin(np.arange(n_rows), machine.rows)
-    dealt = rows if supports.mean() > 0.4 else machine.rows
+    rows, supports = np.arange(n_rows), table.coef[0] != 0
+    dealt = rows if supports.mean() > 0.4 else rows[supports]
     trained, boost = expected.copy(), n_rows / (n_rows - len(dealt) / 5)
-    for held in calibrator._folds._deal(dealt, supports, y, rows):
+    starts, crowded = np.array([0, n_rows]), np.array([supports.mean() > 0.4])
+    folds = calibrator._folds.deal(starts, rows, 2.0 * y - 1, table.coef[0], crowded)
+    assert np.array_equal(rows[folds >= 0], dealt)
+    for held in (rows[folds == fold] for fold in range(5)):
         model = wm.train(
             np.delete(X, held, axis=0), np.delete(y, held), sample_weight=boost, **same
         )

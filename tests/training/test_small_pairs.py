@@ -5,7 +5,8 @@ import pytest
 
 import widemargin as wm
 from oracle import kkt_violation
-from widemargin.training import small_pairs
+from widemargin.engine import many
+from widemargin.training import pair_sets
 
 
 def classes(n_rows, n_features, n_classes, density=1.0):
@@ -23,7 +24,7 @@ def test_they_reach_the_general_solvers_optimum(shape, kernel, monkeypatch):
     X, y, weights = classes(*shape)
     keywords = {"kernel": kernel, "C": 3, "tol": 1e-8, "sample_weight": weights}
     together = wm.train(X, y, **keywords)
-    monkeypatch.setattr(small_pairs, "MOST_ROWS", 0)
+    monkeypatch.setattr(many, "MOST_VARIABLES", 0)
     apart = wm.train(X, y, **keywords)
     assert kkt_violation(together, X, y, weights) <= together.report.violation <= 1e-8
     np.testing.assert_allclose(together.report.objective, apart.report.objective, rtol=1e-9)
@@ -33,14 +34,14 @@ def test_they_reach_the_general_solvers_optimum(shape, kernel, monkeypatch):
 
 def test_a_pair_that_is_cut_short_goes_to_the_general_solver(monkeypatch):
     X, y, _ = classes(600, 4, 3)
-    monkeypatch.setattr(small_pairs, "_MOST_COST", 1000.0)
+    monkeypatch.setattr(many, "_MOST_COST", 1000.0)
     assert kkt_violation(wm.train(X, y, C=10), X, y) <= 1e-3
 
 
 def test_threads_and_chunks_do_not_change_the_bits(monkeypatch):
     X, y, _ = classes(1500, 5, 20)
     one = wm.train(X, y, threads=1, probability=True)
-    monkeypatch.setattr(small_pairs, "_AT_A_TIME", 70)
+    monkeypatch.setattr(pair_sets, "ROWS_A_SET", 10_000)
     three = wm.train(X, y, threads=3, probability=True)
     np.testing.assert_array_equal(one.predict_proba(X), three.predict_proba(X))
 
@@ -64,7 +65,7 @@ def test_a_pair_owes_nothing_to_the_pairs_before_it(n_features, keywords, monkey
 
     in_turn = bits(1)
     assert bits(4) == bits(4) == in_turn
-    monkeypatch.setattr(small_pairs, "_AT_A_TIME", 1)  # Each pair gets a new working set.
+    monkeypatch.setattr(pair_sets, "ROWS_A_SET", 100)  # Each pair gets a new working set.
     assert bits(1) == in_turn
 
 
@@ -72,6 +73,6 @@ def test_a_pair_owes_nothing_to_the_pairs_before_it(n_features, keywords, monkey
 def test_they_give_the_general_solvers_probabilities(keywords, monkeypatch):
     X, y, weights = classes(240, 4, 3)
     together = wm.train(X, y, probability=True, sample_weight=weights, **keywords)
-    monkeypatch.setattr(small_pairs, "MOST_ROWS", 0)
+    monkeypatch.setattr(many, "MOST_VARIABLES", 0)
     apart = wm.train(X, y, probability=True, sample_weight=weights, **keywords)
     np.testing.assert_allclose(together.predict_proba(X), apart.predict_proba(X), atol=0.01)

@@ -10,7 +10,6 @@ from widemargin.core.settings import Settings
 from widemargin.engine.gram.grams import StoredGram
 from widemargin.engine.runtime.team import Team
 from widemargin.training.formulations import Formulation
-from widemargin.training.warm_start import restart
 
 RNG = np.random.default_rng(0)
 X = RNG.standard_normal((1200, 4))
@@ -99,14 +98,15 @@ def test_restart_is_feasible_and_carries_true_scores(task):
     rng, rows = np.random.default_rng(1), np.arange(60)
     K, weights = X[:60] @ X[:60].T, rng.uniform(0.5, 2, 60)
     settings = Settings(task=task, C=0.7, epsilon=0.1)
-    problem = Formulation(settings, rows, np.sign(SIGNAL[:60]), weights, 1.0).problem
-    _, _, lo, hi = problem.variables
+    batch = Formulation(settings, rows, np.sign(SIGNAL[:60]), weights, 1.0).batch
+    _, _, lo, hi = batch.variables
     beta = (lo + hi) * rng.choice([0, 0.3, 1 - 2e-16, 1, 2], len(lo))
 
     def scores(beta):
         return K @ beta.reshape(60, -1).sum(axis=1)
 
-    restart(problem, beta, np.array([scores(beta), np.zeros(60)]), StoredGram(K, rows), Team())
+    batch.restart(beta, np.array([scores(beta), np.zeros(60)]))
+    problem = batch.scored_problem(0, StoredGram(K, rows), Team())
     start = problem.variables[1]
     assert ((lo <= start) & (start <= hi)).all()
     assert start.sum() == pytest.approx(0, abs=1e-12)

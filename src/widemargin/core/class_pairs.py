@@ -10,10 +10,6 @@ def predicted_labels(classes: Array | None) -> Array:
     return np.array([-1, 1]) if classes is None else classes
 
 
-def class_pairs(n_classes: int) -> list[tuple[int, int]]:
-    return [(i, j) for i in range(n_classes) for j in range(i + 1, n_classes)]
-
-
 def pair_table(n_classes: int) -> Array:
     """table[c, r] is the pair in which class c's support vectors use row r of `dual_coef`."""
     own, row = np.arange(n_classes)[:, None], np.arange(n_classes - 1)

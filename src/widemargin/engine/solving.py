@@ -27,6 +27,8 @@ _FEW_ROWS, _MANY_ROWS, _ROWS_PER_FEATURE = 400, 4096, 8
 # The dual solver gets this many steps for each variable. A problem that needs more is
 # ill-conditioned, which the primal method does not mind.
 _DUAL_STEPS = 50
+REGULARIZED_LINEAR_AIM = 0.02
+"""This form is usually judged by its primal objective, which every violation adds to."""
 
 
 def solve(
@@ -48,8 +50,7 @@ def _solve_linear(
 ) -> Solution:
     """Try each method in turn until one ends the fit. If none does, the best model stands."""
     if problem.regularized:
-        # This form is usually judged by its primal objective, which every violation adds to.
-        problem.aim = 0.02
+        problem.aim = REGULARIZED_LINEAR_AIM
     if gram.uneven and len(problem.rows) < gram.rows.n_rows:
         gram = gram.among(problem.rows)
         n_entries = len(problem.rows) * gram.rows.mean_length

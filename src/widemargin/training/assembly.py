@@ -14,7 +14,7 @@ from widemargin.model.hyperplanes import Hyperplanes
 from widemargin.model.model import Model
 
 from .coefficient_layout import lay_out
-from .formulations import Machine
+from .machines import MachineTable
 from .training_set import TrainingSet
 
 _PARAMS = ("task", "C", "nu", "epsilon", "degree", "coef0", "tol", "bias", "standardize")
@@ -27,17 +27,16 @@ class Fit(Protocol):
     settings: Settings
     kernel: Kernel
     scaling: Scaling | None
-    pairs: list[tuple[int, int]]
     shared_values: int
 
-    def linear_model(self, machines: list[Machine]) -> tuple[Hyperplanes | None, Array]:
+    def linear_model(self, table: MachineTable) -> tuple[Hyperplanes | None, Array]:
         """The weights and the intercepts, for the linear kernel."""
 
 
-def assemble(fitter: Fit, machines: list[Machine], seconds: float, **fields: Any) -> Model:
+def assemble(fitter: Fit, table: MachineTable, seconds: float, **fields: Any) -> Model:
     """`fields` are further fields of the Model."""
     data, settings, kernel = fitter.data, fitter.settings, fitter.kernel
-    support, coef, codes = lay_out(data, fitter.pairs, machines)
+    support, coef, codes = lay_out(data, table.coef, table.unit)
 
     params = {name: getattr(settings, name) for name in (*_PARAMS, "probability")}
     params |= {"kernel": kernel.name, "gamma": kernel.gamma}
@@ -45,9 +44,9 @@ def assemble(fitter: Fit, machines: list[Machine], seconds: float, **fields: Any
         params["class_weight"] = data.class_weights.tolist()
         n_support = np.bincount(codes, minlength=len(data.classes))
         fields |= {"classes": data.classes, "n_support": n_support}
-    intercept = np.array([machine.intercept for machine in machines])
+    intercept = table.intercept
     if kernel.name == "linear":
-        fields["hyperplanes"], intercept = fitter.linear_model(machines)
+        fields["hyperplanes"], intercept = fitter.linear_model(table)
     given = kernel.name == "precomputed"
     return Model(
         task=settings.task,
@@ -59,28 +58,27 @@ def assemble(fitter: Fit, machines: list[Machine], seconds: float, **fields: Any
         intercept=intercept,
         scaling=fitter.scaling,
         params=params,
-        report=_report(fitter, machines, seconds),
+        report=_report(fitter, table, seconds),
         **fields,
     )
 
 
-def _report(fitter: Fit, machines: list[Machine], seconds: float) -> Report:
-    short = [index for index, machine in enumerate(machines) if machine.reason]
-    short.sort(key=lambda index: machines[index].is_sound)  # The worst news comes first.
-    reason = machines[short[0]].reason if short else ""
-    if short and fitter.data.classes is not None and len(machines) > 1:
-        first, second = fitter.data.classes[list(fitter.pairs[short[0]])].tolist()
+def _report(fitter: Fit, table: MachineTable, seconds: float) -> Report:
+    short, totals = table.stopped_short(), table.totals()
+    reason = table.remarks[short[0]].reason if short else ""
+    if short and fitter.data.classes is not None and len(table) > 1:
+        first, second = fitter.data.classes[table.pairs[short[0]]].tolist()
         others = f" and {len(short) - 1} more pairs" if len(short) > 1 else ""
         reason += f" (Classes {first!r} against {second!r}{others}.)"
-    gaps = [machine.duality_gap for machine in machines if machine.duality_gap is not None]
+    gaps = [one.duality_gap for one in table.remarks.values() if one.duality_gap is not None]
     return Report(
-        objective=sum(machine.objective for machine in machines),
-        violation=max(machine.violation for machine in machines),
+        objective=totals.objective,
+        violation=totals.violation,
         converged=not short,
         seconds=seconds,
-        steps=tuple(machine.steps for machine in machines),
-        rounds=sum(machine.rounds for machine in machines),
-        kernel_values=fitter.shared_values + sum(machine.kernel_values for machine in machines),
+        steps=tuple(table.steps.data),
+        rounds=totals.rounds,
+        kernel_values=fitter.shared_values + totals.kernel_values,
         reason=reason,
         duality_gap=max(gaps, default=None),
     )

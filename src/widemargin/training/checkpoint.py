@@ -24,11 +24,13 @@ from widemargin.core.arrays import Array
 from widemargin.core.atomic import FilePath, check_writable, patiently, replacing
 from widemargin.core.settings import ParameterError
 from widemargin.engine.runtime.team import Team
-from widemargin.engine.solver.problem import Problem
+from widemargin.engine.solver.batch import Batch, Solutions
 from widemargin.engine.solver.solver import Solver
 
+from .coefficient_layout import pair_rows
 from .fingerprints import Fingerprint, as_of_first_release
-from .fitting import Desk, Fitter
+from .fitting import Fitter
+from .pair_sets import PairSet
 
 LEAST_PAUSE, MOST_PAUSE = 1.0, 60.0
 """Seconds between saves. Within these, a kill loses about a tenth of the time spent so far."""
@@ -69,12 +71,22 @@ class Checkpoint:
         except OSError as failure:
             self._warn(failure, "It does not hold the fit's last state.")
 
+    def resume(self, pairs: PairSet, batch: Batch) -> None:
+        """Start the problems where they were left."""
+        begun = np.array([len(self._states[index][0]) > 0 for index in pairs.indices.tolist()])
+        if begun.any():
+            counts = batch.sides * np.diff(batch.starts)
+            beta = np.concatenate(list(map(self._variables, pairs.indices, counts)))
+            batch.start_from(beta, begun)
+
+    def note(self, pairs: PairSet, batch: Batch, solutions: Solutions) -> None:
+        """Keep the final state of these pairs."""
+        for k, index in enumerate(pairs.indices.tolist()):
+            self._note(index, solutions.beta[batch.places(k)[1]])
+
     @contextmanager
-    def following(
-        self, index: int, desk: Desk, problem: Problem, watch: Watch | None
-    ) -> Iterator[Watch]:
-        """Start `problem` where it was left, and give a `watch` that also keeps its state."""
-        self._resume(index, problem)
+    def following(self, index: int, watch: Watch | None) -> Iterator[Watch]:
+        """A `watch` that also keeps the state of a pair that is solved by itself."""
         latest: Solver | None = None
         noted_for = 0.0
 
@@ -95,12 +107,8 @@ class Checkpoint:
                 self._note(index, latest.beta())
                 self._save_or_postpone()
             raise
-        assert desk.solution is not None
-        self._note(index, desk.solution.beta)
-
-    def _resume(self, index: int, problem: Problem) -> None:
-        if len(self._states[index][0]):
-            problem.start_from(self._variables(index, problem.variables.shape[1]))
+        if latest is not None:  # The other pairs of its set may yet be interrupted.
+            self._note(index, latest.beta())
 
     def _variables(self, index: int, count: int) -> Array:
         """All `count` variables of a problem, with the zeros that the file leaves out."""
@@ -190,10 +198,10 @@ class Checkpoint:
         # In both numberings the rows are grouped by class, and the classes are in one order.
         codes = fitter.data.class_starts.searchsorted(new_rows, "right") - 1
         by_class = np.split(new_rows, np.flatnonzero(np.diff(codes)) + 1)
-        for index, pair in enumerate(fitter.pairs):
+        for index, pair in enumerate(fitter.pairs.tolist()):
             rows = np.concatenate([by_class[code] for code in sorted(set(pair))])
             beta = self._variables(index, sides * len(rows)).reshape(-1, sides)
-            own = fitter.part(index).rows
+            own = pair_rows(fitter.data.class_starts, fitter.pairs[index : index + 1])[1]
             moved = np.zeros((len(own), sides))
             np.add.at(moved, own.searchsorted(rows), beta)
             places = np.flatnonzero(moved)

@@ -3,25 +3,24 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
 
 import numpy as np
 
 from widemargin.core.arrays import Array, Csr, Matrix, stack
 from widemargin.core.kernels import Kernel, Scaling
 from widemargin.core.settings import Settings
-from widemargin.engine.gram.grams import FeatureGram
+from widemargin.engine.gram.grams import FeatureGram, Gram
 from widemargin.engine.linear.gram import LinearGram
 from widemargin.engine.rows.kernel_view import Geometry
 from widemargin.engine.runtime.team import Team
 from widemargin.model.hyperplanes import Hyperplanes, too_many_weights
 
-from .formulations import Machine
+from .machines import MachineTable
 
 _SMALL_OFFSET = 100  # times a centred row's length: it costs a kernel value four digits
 
 
-class Space:
+class FitCoordinates:
     """Set by the typical rows of `geometry`. It keeps no rows, and serves any others too."""
 
     def __init__(
@@ -43,9 +42,9 @@ class Space:
         assert self.frame.lift is not None
         return LinearGram(rows, self.frame.lift)
 
-    def spread(self, gram: FeatureGram) -> float:
+    def variation(self, gram: FeatureGram) -> float:
         """A typical size of the kernel's variation."""
-        if isinstance(gram, LinearGram) and gram.uneven:
+        if gram.uneven:
             return max(gram.usual_square, 1e-100)
         typical = max(gram.rounding(True).typical, 1e-100)
         if self._name == "rbf":
@@ -55,7 +54,7 @@ class Space:
         return typical if self._name in ("linear", "poly") else min(typical, 1.0)
 
     def linear_model(
-        self, gram: LinearGram, machines: Sequence[Machine], sparse: bool
+        self, gram: Gram, table: MachineTable, sparse: bool
     ) -> tuple[Hyperplanes | None, Array]:
         """The weights of a linear kernel's machines, whose rows are those of `gram`, and the
         intercepts for rows that are not centred.
@@ -63,19 +62,18 @@ class Space:
         Many classes of wide rows have far more weights than the rows have entries. There the
         weights are left out, provided that the coefficients can stand for them.
         """
-        centre, rows = self._centre, gram.rows
-        assert centre is not None
-        intercepts = np.array([machine.intercept for machine in machines])
-        if too_many_weights(len(machines), rows) and self._coefficients_serve(gram, machines):
+        assert isinstance(gram, LinearGram) and self._centre is not None
+        centre, rows, intercepts = self._centre, gram.rows, table.intercept.copy()
+        if too_many_weights(len(table), rows) and self._coefficients_serve(gram, table):
             every = np.arange(rows.n_rows)
             shifts = rows.project(every, (centre - gram.lift)[None], Team())[0]
-            return None, intercepts - [(one.coef * shifts[one.rows]).sum() for one in machines]
+            terms = map(table.terms, range(len(table)))
+            return None, intercepts - [(coef * shifts[support]).sum() for support, coef in terms]
 
         lines, at_centre = [], intercepts.copy()
-        for index, machine in enumerate(machines):
-            weights = machine.weights
-            if weights is None:
-                weights = gram.weights(machine.rows, machine.coef, Team())
+        for index in range(len(table)):
+            if (weights := table.primal_weights(index)) is None:
+                weights = gram.weights(*table.terms(index), Team())
             # The machine's kernel is taken about the centre less `gram.lift`.
             at_centre[index] += (weights * gram.lift).sum()
             intercepts[index] -= (weights * (centre - gram.lift)).sum()
@@ -83,10 +81,10 @@ class Space:
         centre_row = self._in_input_columns(self.frame.centre, sparse)
         return Hyperplanes(stack(lines), centre_row, at_centre), intercepts
 
-    def _coefficients_serve(self, gram: LinearGram, machines: Sequence[Machine]) -> bool:
+    def _coefficients_serve(self, gram: Gram, table: MachineTable) -> bool:
         """Whether sums over the support vectors, which are not centred, would keep their digits."""
         assert self._centre is not None
-        if gram.uneven or any(machine.weights is not None for machine in machines):
+        if gram.uneven or any(remark.weights is not None for remark in table.remarks.values()):
             return False
         return bool(np.square(self._centre).sum() <= _SMALL_OFFSET**2 * gram.usual_square)
 

@@ -12,75 +12,63 @@ from typing import Protocol
 import numpy as np
 
 from widemargin.core.arrays import Array, Csr
-from widemargin.core.class_pairs import class_pairs
 from widemargin.core.kernels import Kernel
 from widemargin.core.resources import resolve_memory
 from widemargin.core.settings import Settings
-from widemargin.engine.gram.cache import CachedGram
-from widemargin.engine.gram.grams import DEAR_VALUE, FeatureGram, Gram, SharedGram, StoredGram
-from widemargin.engine.linear.gram import LinearGram
+from widemargin.engine.gram.grams import Gram, StoredGram
+from widemargin.engine.gram.plan import Storage, Use, choose_storage, planned_gram
+from widemargin.engine.many import SolveOne, solve_batch
 from widemargin.engine.rows.kernel_view import Geometry
-from widemargin.engine.runtime.team import Result, Team
+from widemargin.engine.runtime.team import Team
+from widemargin.engine.solver.batch import Batch, Solutions
 from widemargin.engine.solver.problem import Problem, Solution
 from widemargin.engine.solver.rounds import WHOLE_SIZE, Budget
 from widemargin.engine.solver.solver import Solver
-from widemargin.engine.solving import solve
+from widemargin.engine.solving import Watcher, solve
 from widemargin.model.hyperplanes import Hyperplanes
 
-from . import small_pairs
-from .fit_coordinates import Space
-from .formulations import Formulation, Machine, require_feasible_nu
+from . import pair_sets
+from .coefficient_layout import all_pairs, pair_rows
+from .fit_coordinates import FitCoordinates
+from .formulations import Formulation, require_feasible_nu
 from .given_kernels import called, precomputed
+from .machines import Machines, MachineTable
+from .pair_sets import PairSet, divide_pairs
 from .progress import Meter
 from .shortfalls import largest_feature
 from .training_set import TrainingSet
 
+# A fit of so few rows takes so little time that it goes on well past `tol`.
 _POLISHED_ROWS = 256
-# A smaller problem is mostly Python, so threads would only pass the GIL to and fro.
-_THREADED_ROWS = 160
-
-
-@dataclass(eq=False)
-class Part:
-    """The merged rows of one problem, with their targets (+1 or -1 to classify) and weights."""
-
-    rows: Array
-    targets: Array
-    weights: Array
-
-
-@dataclass(eq=False)
-class Desk:
-    """One part's kernel values and budget, which serve any number of solves in turn."""
-
-    part: Part
-    gram: Gram
-    budget: Budget
-    solution: Solution | None = None
-    """That of the latest solve."""
 
 
 @dataclass(frozen=True, eq=False)
 class Shared:
-    """Kernel values among the merged rows that are already stored, and their `spread`."""
+    """Kernel values among the merged rows that are already stored, and their `variation`."""
 
     gram: StoredGram
-    spread: float
+    variation: float
+
+
+class Starting(Protocol):
+    def start(self, pairs: PairSet, form: Formulation) -> None:
+        """Move the starts of the problems that `form` has made of `pairs`."""
 
 
 class Calibrating(Protocol):
-    def add(self, index: int, desk: Desk, machine: Machine, team: Team) -> None:
-        """Called after each solve, while the problem's desk is still there."""
-
-    def small_folds(self) -> small_pairs.Folds:
-        """The same work, for pairs that are solved together."""
+    def add(self, pairs: PairSet, solutions: Solutions, machines: Machines, team: Team) -> None:
+        """Called after each solve, while the pairs' kernel values are still there."""
 
 
 class Checkpointing(Protocol):
-    def following(
-        self, index: int, desk: Desk, problem: Problem, watch: Callable[[Solver], None] | None
-    ) -> AbstractContextManager[Callable[[Solver], None]]:
-        """Start `problem` where it was left, and give a `watch` that also keeps its state."""
+    def resume(self, pairs: PairSet, batch: Batch) -> None:
+        """Start the problems where they were left."""
+
+    def following(self, index: int, watch: Watcher | None) -> AbstractContextManager[Watcher]:
+        """A `watch` that also keeps the state of a pair that is solved by itself."""
+
+    def note(self, pairs: PairSet, batch: Batch, solutions: Solutions) -> None:
+        """Keep the final state of these pairs."""
 
 
 class Fitter:
@@ -94,9 +82,8 @@ class Fitter:
     ) -> None:
         self.data, self.settings = data, settings
         self.memory = resolve_memory(settings.memory)
-        self.pairs = [(0, 0)] if data.classes is None else class_pairs(len(data.classes))
-        self._starts = data.class_starts.tolist()
-        sizes = [stop - start for start, stop in pairwise(self._starts)]
+        self.pairs = all_pairs(len(data.class_weights))
+        sizes = [stop - start for start, stop in pairwise(data.class_starts.tolist())]
         self._largest_problem = sum(sorted(sizes)[-2:])
         self.weights = data.weights
         if data.classes is not None:
@@ -104,8 +91,8 @@ class Fitter:
             if settings.nu is not None:
                 totals = np.add.reduceat(self.weights, data.class_starts[:-1])
                 require_feasible_nu(settings.nu, totals, data.classes)
-        self.scaling, self.spread, self.shared_values = None, 1.0, 0
-        self._space: Space | None = None
+        self.scaling, self.variation, self.shared_values = None, 1.0, 0
+        self._coordinates: FitCoordinates | None = None
         if settings.kernel_name == "precomputed":
             self.kernel = Kernel("precomputed")
         else:
@@ -113,141 +100,114 @@ class Fitter:
             self.kernel, self.scaling = geometry.fit(settings, data.weights, team)
         self.gram: Gram
         if shared is not None:
-            self.gram, self.spread = shared.gram, shared.spread
-        elif self.kernel.name in ("precomputed", "callable"):
+            self.gram, self.variation = shared.gram, shared.variation
+            return
+        if self.kernel.name in ("precomputed", "callable"):
             kernel, scaling = self.kernel, self.scaling
             given = called(data, kernel, scaling) if kernel.function else precomputed(data)
-            self.gram, self.spread, self.shared_values = given.gram, given.spread, given.computed
+            self.gram, self.variation = given.gram, given.variation
+            self.shared_values = given.computed
         else:
-            self.gram = self._built_in(geometry, team)
-
-    def part(self, index: int) -> Part:
-        """The problem of pair `index`. Of two classes the second is +1, and of more the first."""
-        data = self.data
-        if data.classes is None:
-            return Part(np.arange(len(data)), data.targets, self.weights)
-        first, second = self.pairs[index]
-        starts = self._starts
-        split = starts[first + 1] - starts[first]
-        rows = np.concatenate(
-            (
-                np.arange(starts[first], starts[first + 1]),
-                np.arange(starts[second], starts[second + 1]),
-            )
+            self._coordinates = FitCoordinates(geometry, self.kernel, self.scaling, settings)
+            self.gram = gram = self._coordinates.gram(geometry, team)
+            if settings.nu is not None:
+                self.variation = self._coordinates.variation(gram)
+        rows, largest = np.arange(len(data)), self._largest_problem
+        self.gram = planned_gram(
+            self.gram, Use.FIT, rows, self.memory, team, largest, lambda: self._mostly_support(team)
         )
-        signs = np.empty(len(rows))
-        signs[:split], signs[split:] = (-1, 1) if len(self.pairs) == 1 else (1, -1)
-        return Part(rows, signs, self.weights[rows])
+        self.memory -= self.gram.n_bytes
+        self.shared_values += self.gram.computed
 
     def fit(
         self,
-        starts: list[Array | None] | None,
+        start: Starting | None,
         team: Team,
         meter: Meter,
         calibrator: Calibrating | None = None,
         checkpoint: Checkpointing | None = None,
-    ) -> list[Machine]:
-        """A machine for each problem. `starts` may give each a coefficient for its every row."""
-        quick = {} if starts or checkpoint else self._small_pairs(team, meter, calibrator)
-        if len(quick) == len(self.pairs):
-            return list(quick.values())
+    ) -> MachineTable:
+        table = self.new_table()
 
-        def fit_one(index: int, team: Team) -> Machine:
-            if index in quick:
-                return quick[index]
-            desk = self.desk(index)
-            form = self.formulate(desk.part, self.settings)
-            if starts is not None and (start := starts[index]) is not None:
-                form.start_from(start)
-            watch = meter.watcher(index)
-            if checkpoint is None:
-                machine = self.solve(desk, form, team, watch)
-            else:
-                with checkpoint.following(index, desk, form.problem, watch) as watch:
-                    machine = self.solve(desk, form, team, watch)
+        def fit_set(pairs: PairSet, team: Team) -> None:
+            def solve_one(k: int, problem: Problem, budget: Budget, team: Team) -> Solution:
+                index = int(pairs.indices[k])
+                if checkpoint is None:
+                    return solve(problem, pairs.gram, budget, team, meter.watcher(index))
+                with checkpoint.following(index, meter.watcher(index)) as watch:
+                    return solve(problem, pairs.gram, budget, team, watch)
+
+            form = self.formulate(pairs, self.settings)
+            if start is not None:
+                start.start(pairs, form)
+            if checkpoint is not None:
+                checkpoint.resume(pairs, form.batch)
+            solutions, machines = self.solve(pairs, form, team, solve_one)
+            if checkpoint is not None:
+                checkpoint.note(pairs, form.batch, solutions)
+            table.put(pairs.indices, pairs.cells, machines)
             if calibrator is not None:
-                calibrator.add(index, desk, machine, team)
-            meter.finish(index, machine.violation)
-            return machine
+                calibrator.add(pairs, solutions, machines, team)
+            meter.finish(pairs.indices, machines.totals.violation)
 
-        return self.each_pair(fit_one, team)
+        self.each_set(fit_set, team)
+        return table
 
-    def each_pair(self, function: Callable[[int, Team], Result], team: Team) -> list[Result]:
-        """`function(index, team)` for each problem, as many at once as the memory allows."""
+    def new_table(self) -> MachineTable:
+        return MachineTable(self.data.class_starts, self.pairs)
+
+    def each_set(self, function: Callable[[PairSet, Team], None], team: Team) -> None:
+        """Call `function` on sets that hold every pair once. The threads share each set of small
+        pairs in turn, and then take the large pairs side by side, as the memory allows."""
+        count, largest = len(self.pairs), self._largest_problem
         at_once = int(self.memory // self._problem_bytes())
-        if self.kernel.function or self._largest_problem < _THREADED_ROWS:
-            at_once = 1
-        return team.map(function, range(len(self.pairs)), at_once)
+        if self.kernel.function and not self.gram.is_stored:
+            at_once = 1  # A user's function need not be safe to call from several threads.
+        if count == 1 or (largest <= WHOLE_SIZE and count * largest <= pair_sets.ROWS_A_SET):
+            return function(self.pair_set(np.arange(count), at_once, team), team)
+        # A pair whose kernel rows are cached needs a set, and so a cache, of its own.
+        storage = choose_storage(self.gram, Use.PROBLEM, largest, self.memory)
+        most_rows = WHOLE_SIZE if storage is Storage.CACHE else pair_sets.MOST_SHARED_ROWS
+        sets, large = divide_pairs(self.data.class_starts, self.pairs, most_rows)
+        for indices in sets:
+            function(self.pair_set(indices, at_once, team), team)
 
-    def desk(self, index: int) -> Desk:
-        settings, gram = self.settings, self.gram
-        part, n_bytes = self.part(index), self._problem_bytes()
-        if self._caches(len(part.rows)):
-            assert isinstance(gram, FeatureGram)
-            capacity = int(0.75 * n_bytes / (4 * len(part.rows)))
-            gram = CachedGram(gram, part.rows, capacity)
-            n_bytes -= gram.matrix.nbytes
+        def take_alone(index: int, team: Team) -> None:
+            function(self.pair_set(np.array([index]), 1, team), team)
+
+        team.map(take_alone, large.tolist(), at_once)
+
+    def pair_set(self, indices: Array, at_once: int, team: Team) -> PairSet:
+        data, settings, gram, n_bytes = self.data, self.settings, self.gram, self._problem_bytes()
+        starts, rows, cells, signs = pair_rows(data.class_starts, self.pairs.take(indices, 0))
+        if len(indices) == 1:
+            gram = planned_gram(gram, Use.PROBLEM, rows, n_bytes, team)
         budget = Budget(
-            n_bytes,
-            settings.max_iter if settings.max_iter >= 0 else Budget.max_steps,
+            n_bytes - (gram.n_bytes - self.gram.n_bytes),
+            min(settings.max_iter, Budget.max_steps) if settings.max_iter >= 0 else Budget.max_steps,
             settings.max_rounds or Budget.max_rounds,
             settings.relax,
-            len(self.data) <= _POLISHED_ROWS,
+            len(data) <= _POLISHED_ROWS,
         )
-        return Desk(part, gram, budget)
+        targets = data.targets if data.classes is None else signs
+        weights = self.weights[rows]
+        return PairSet(indices, starts, rows, cells, targets, weights, gram, budget, at_once)
 
-    def formulate(self, part: Part, settings: Settings) -> Formulation:
-        return Formulation(settings, part.rows, part.targets, part.weights, self.spread)
+    def formulate(self, pairs: PairSet, settings: Settings) -> Formulation:
+        return Formulation(
+            settings, pairs.rows, pairs.targets, pairs.weights, self.variation, None, pairs.starts
+        )
 
     def solve(
-        self,
-        desk: Desk,
-        form: Formulation,
-        team: Team,
-        watch: Callable[[Solver], None] | None = None,
-    ) -> Machine:
-        desk.solution = solve(form.problem, desk.gram, desk.budget, team, watch)
-        return form.machine(desk.solution, self._suspect)
+        self, pairs: PairSet, form: Formulation, team: Team, solve_one: SolveOne | None = None
+    ) -> tuple[Solutions, Machines]:
+        found = solve_batch(form.batch, pairs.gram, pairs.budget, team, pairs.at_once, solve_one)
+        return found, form.machines(found, self._suspect)
 
-    def linear_model(self, machines: list[Machine]) -> tuple[Hyperplanes | None, Array]:
-        """As `Space.linear_model`."""
-        assert self._space is not None and isinstance(self.gram, LinearGram)
-        return self._space.linear_model(self.gram, machines, isinstance(self.data.matrix, Csr))
-
-    def _small_pairs(
-        self, team: Team, meter: Meter, calibrator: Calibrating | None
-    ) -> dict[int, Machine]:
-        """The machines of the pairs that can be solved together, by their index."""
-        gram = self.gram
-        if not (
-            small_pairs.suits(self.settings)
-            and self._largest_problem <= small_pairs.MOST_ROWS
-            and (
-                isinstance(gram, SharedGram) or (isinstance(gram, FeatureGram) and gram.cheap_lines)
-            )
-        ):
-            return {}
-        pairs = self.pairs if len(self.pairs) > 1 else [(1, 0)]
-        polish = len(self.data) <= _POLISHED_ROWS
-        folds = None if calibrator is None else calibrator.small_folds()
-        at_once = int(self.memory / (24 * self._largest_problem**2))
-        machines = small_pairs.solve_pairs(
-            gram,
-            self.data.class_starts,
-            pairs,
-            self.weights,
-            self.settings,
-            polish,
-            folds,
-            team,
-            at_once,
-        )
-        solved = {}
-        for index, machine in enumerate(machines):
-            if machine is not None:
-                solved[index] = machine
-                meter.finish(index, machine.violation)
-        return solved
+    def linear_model(self, table: MachineTable) -> tuple[Hyperplanes | None, Array]:
+        """As `FitCoordinates.linear_model`."""
+        assert self._coordinates is not None
+        return self._coordinates.linear_model(self.gram, table, isinstance(self.data.matrix, Csr))
 
     def _suspect(self) -> str:
         return largest_feature(self.data.matrix, self.data.order, self.settings, self.feature_names)
@@ -258,40 +218,15 @@ class Fitter:
             return self.memory
         return min(self.memory, max(self.memory / 16, 6.0 * self._largest_problem**2))
 
-    def _caches(self, n_rows: int) -> bool:
-        gram = self.gram
-        return gram.value_cost > DEAR_VALUE and n_rows > WHOLE_SIZE and gram.allows_float32
-
-    def _built_in(self, geometry: Geometry, team: Team) -> Gram:
-        settings, linear = self.settings, self.kernel.name == "linear"
-        self._space = Space(geometry, self.kernel, self.scaling, settings)
-        gram = self._space.gram(geometry, team)
-        if settings.nu is not None:
-            self.spread = self._space.spread(gram)
-        n_bytes = 8 * len(self.data) ** 2
-        if not linear and n_bytes < 0.75 * self.memory and self._worth_storing(gram, team):
-            shared = SharedGram(gram, team)
-            self.memory -= n_bytes
-            self.shared_values = shared.computed
-            return shared
-        return gram
-
-    def _worth_storing(self, gram: FeatureGram, team: Team) -> bool:
-        """Whether the whole matrix, once and in float64, costs less than the solver's passes.
-
-        It does if values are dear and over about a third of the rows are support vectors.
-        """
-        if self._largest_problem <= 2 * WHOLE_SIZE:
-            return gram.value_cost > DEAR_VALUE / 2
-        if gram.value_cost < 4 * DEAR_VALUE:  # below this, a large matrix costs more to move
-            return False
-        part = self.part(0)
-        step = math.ceil(len(part.rows) / (WHOLE_SIZE // 2))
-        sample = Part(
-            *(values[::step].copy() for values in (part.rows, part.targets, part.weights))
-        )
-        problem = self.formulate(sample, self.settings).problem
-        coef = Solver(problem, gram, Budget(0, max_rounds=1), team).solve().coef
+    def _mostly_support(self, team: Team) -> bool:
+        """Whether over half the rows will be support vectors, by a sample of the first problem."""
+        data = self.data
+        _, rows, _, signs = pair_rows(data.class_starts, self.pairs[:1])
+        step = math.ceil(len(rows) / (WHOLE_SIZE // 2))
+        targets = (data.targets if data.classes is None else signs)[::step]
+        rows = rows[::step].copy()
+        form = Formulation(self.settings, rows, targets, self.weights[rows], self.variation)
+        coef = Solver(form.problem, self.gram, Budget(0, max_rounds=1), team).solve().coef
         share = np.count_nonzero(coef) / len(coef)
         # Support vectors tend to grow as the rows to the power of their share in a small sample.
         return bool(share * step ** (share - 1) > 0.5)

@@ -1,54 +1,35 @@
-"""The five formulations as the engine's one problem, and their answers from its solution."""
+"""The five formulations as the engine's one problem, and their machines from its solutions."""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from widemargin.core.arrays import Array
 from widemargin.core.settings import Settings
-from widemargin.engine.solver.problem import Outcome, Problem, Solution, fill
+from widemargin.engine.solver.batch import Batch, Solutions, repeated, totals
+from widemargin.engine.solver.feasible import meet_sums
+from widemargin.engine.solver.problem import Outcome, Problem
+from widemargin.engine.solver.small_problems import SOLVED
 
 from . import shortfalls
+from .machines import Machines, Remark, Totals
 
-# A nu margin this small, against the kernel's spread, is nothing.
+# A nu margin this small, against the kernel's variation, is nothing.
 _VANISHED = 1e-9
 
 
-@dataclass(eq=False)
-class Machine:
-    """One decision function: sum_i coef[i] k(rows[i], x) + intercept, with the `Gram`'s k."""
-
-    rows: Array
-    coef: Array
-    intercept: float
-    unit: float
-    """A coefficient's bound, for a weight of 1."""
-    scale: float
-    """What the problem's variables were multiplied by to give `coef`."""
-    objective: float
-    violation: float
-    steps: int
-    rounds: int
-    kernel_values: int
-    reason: str
-    duality_gap: float | None = None
-    """The relative duality gap, if that and not the violation shows that it has converged."""
-    is_sound: bool = False
-    """Whether it is near the optimum, though it stopped short."""
-    weights: Array | None = None
-    """A linear kernel's weights, if they were found in the primal. They overrule `coef`."""
-
-
 class Formulation:
-    """The problem of `rows`, given their targets (+1 or -1 to classify) and weights.
+    """Problems of `rows`, given their targets (+1 or -1 to classify) and weights.
 
-    `spread` is a typical size of the kernel's variation. If the rows only stand for those of a
-    larger problem, `mean_weight` is the mean over that one.
+    Problem k has the entries `starts[k]:starts[k + 1]`. There is one problem if `starts` is left
+    out, and always unless the task is to classify. `variation` is a typical size of the kernel's
+    variation. If the rows only stand for those of a larger problem, `mean_weight` is the mean over
+    that one.
     """
 
     def __init__(
@@ -57,144 +38,184 @@ class Formulation:
         rows: Array,
         targets: Array,
         weights: Array,
-        spread: float,
+        variation: float,
         mean_weight: float | None = None,
+        starts: Array | None = None,
     ) -> None:
-        self.settings, self._spread = settings, spread
-        self._unit = settings.C
-        regularized = settings.bias == "regularized"
-        sides = 2 if settings.task == "regress" else 1
-        groups = np.zeros(len(rows) * sides, np.uint8)
-        self.problem = Problem(
-            rows, np.zeros((4, len(groups))), groups, settings.solver_tol, 1, regularized
+        self.settings, self._variation = settings, variation
+        starts = np.array([0, len(rows)]) if starts is None else starts
+        count, n_variables = len(starts) - 1, len(rows) * (2 if settings.task == "regress" else 1)
+        self._unit, tol = np.empty(count), np.empty(count)
+        self._unit.fill(settings.C)
+        tol.fill(settings.solver_tol)
+        self.batch = Batch(
+            starts,
+            rows,
+            variables=np.zeros((4, n_variables)),
+            groups=np.zeros(n_variables, np.uint8),
+            tol=tol,
+            least_margin=np.zeros(count),
+            arbitrary=np.zeros(count, bool),
+            regularized=settings.bias == "regularized",
         )
         if settings.task == "outliers":
             self._outliers(weights)
         elif settings.task == "regress":
             self._regression(targets, weights)
+        elif settings.nu is None:
+            self.batch.variables[0] = targets
+            self._bound(targets * (settings.C * weights))
         else:
-            count = len(rows) if mean_weight is None else float(weights.sum()) / mean_weight
-            self._classification(targets, weights, spread, count)
+            self._nu_classification(settings.nu, targets, weights, mean_weight)
 
-    def _classification(self, signs: Array, weights: Array, spread: float, count: float) -> None:
-        problem, nu = self.problem, self.settings.nu
-        p, beta, lo, hi = problem.variables
-        if nu is not None:
-            self._unit = count / float(weights.sum())
-        bounds = signs * (self._unit * weights)
-        np.minimum(bounds, 0, out=lo)
-        np.maximum(bounds, 0, out=hi)
-        if nu is None:
-            p[:] = signs
-            return
-        problem.groups[:], problem.n_groups = signs < 0, 2
-        problem.arbitrary = True
-        problem.least_margin = _VANISHED * spread * min(1.0, nu * count)
-        for sign in (1, -1):
-            side = signs == sign
-            beta[side] = fill(beta[side], bounds[side], sign * nu * count / 2)
+    @cached_property
+    def problem(self) -> Problem:
+        """The first problem, for callers that pose only one."""
+        return self.batch.problem(0)
+
+    def _bound(self, bounds: Array) -> None:
+        """Each variable lies between 0 and its bound, which has either sign."""
+        np.minimum(bounds, 0.0, out=self.batch.variables[2])
+        np.maximum(bounds, 0.0, out=self.batch.variables[3])
+
+    def _start_with_sums(self, *sums: Array | list[float]) -> None:
+        """Given each group's sum in each problem."""
+        batch = self.batch
+        batch.n_groups = len(sums)
+        meet_sums(batch.sides * batch.starts, batch.variables, batch.groups, np.array(sums).T)
+
+    def _nu_classification(
+        self, nu: float, signs: Array, weights: Array, mean_weight: float | None
+    ) -> None:
+        batch = self.batch
+        total = totals(weights, batch.starts)
+        counts = np.diff(batch.starts) if mean_weight is None else total / mean_weight
+        self._unit = counts / total
+        self._bound(signs * (repeated(self._unit, batch.starts) * weights))
+        batch.groups[:], batch.arbitrary[:] = signs < 0, True
+        batch.least_margin = _VANISHED * self._variation * np.minimum(1.0, nu * counts)
+        self._start_with_sums(nu * counts / 2, -nu * counts / 2)
 
     def _regression(self, targets: Array, weights: Array) -> None:
-        problem, settings = self.problem, self.settings
-        p, beta, lo, hi = problem.variables
+        batch, settings = self.batch, self.settings
+        p, _, lo, hi = batch.variables
         epsilon = settings.epsilon if settings.nu is None else 0.0
         p[::2], p[1::2] = targets - epsilon, targets + epsilon
         hi[::2] = settings.C * weights
         lo[1::2] = -hi[::2]
         if settings.nu is not None:
-            # Equal and opposite halves meet both sums with no kernel work.
-            problem.groups[1::2], problem.n_groups = 1, 2
-            beta[::2] = fill(beta[::2], hi[::2], settings.nu * float(hi.sum()) / 2)
-            beta[1::2] = -beta[::2]
+            # The halves come out equal and opposite, which meets both sums with no kernel work.
+            batch.groups[1::2], half = 1, settings.nu * float(hi.sum()) / 2
+            self._start_with_sums([half], [-half])
 
     def _outliers(self, weights: Array) -> None:
         assert self.settings.nu is not None
-        _, beta, _, hi = self.problem.variables
-        total = self.settings.nu * float(weights.sum())
-        self._unit = 1.0
-        hi[:] = weights
-        beta[:], self.problem.arbitrary = fill(beta, hi, total), True
-        self.problem.tol *= min(1.0, total)
+        batch, total = self.batch, self.settings.nu * float(weights.sum())
+        self._unit[:], batch.variables[3], batch.arbitrary[:] = 1.0, weights, True
+        batch.tol *= min(1.0, total)
+        self._start_with_sums([total])
 
-    def start_from(self, coef: Array) -> None:
-        """Start near these coefficients, one a row, in the units of the problem's variables."""
-        if self.settings.task == "regress":
-            coef = np.repeat(coef, 2)  # each half is clipped to its own side
-        self.problem.start_from(coef)
+    def start_from(self, coef: Array, chosen: Array | None = None) -> None:
+        """Start the problems in the mask `chosen` near these coefficients, one a row, which are in
+        the units of the problems' variables."""
+        # In regression, each half is clipped to its own side.
+        self.batch.start_from(coef.repeat(self.batch.sides), chosen)
 
-    def machine(
+    def machines(
         self,
-        solution: Solution,
+        solutions: Solutions,
         suspect: Callable[[], str] = str,
         constant_objective: Callable[[], float] | None = None,
-    ) -> Machine:
+    ) -> Machines:
         """Raises ValueError if rounding has left a useless model. The functions are as in
         `shortfalls.unresolved`, and the second is needed only if the rows stand for others."""
-        settings, levels, outcome = self.settings, solution.levels, solution.outcome
-        scale, intercept, has_margin = 1.0, sum(levels) / len(levels), True
+        settings, first, last = self.settings, solutions.first_multiplier, solutions.last_multiplier
+        intercept = first if self.batch.n_groups == 1 else (first + last) / 2
+        coef, unit, scale, has_margin = solutions.coef, self._unit, None, None
+        objective, violation = solutions.objective, solutions.violation
         if settings.task == "outliers":
-            intercept = self._boundary(solution, intercept)
-        elif self.problem.least_margin:
-            margin = (levels[1] - levels[0]) / 2
-            if has_margin := margin > self.problem.least_margin:
-                scale = 1 / margin
-        elif settings.nu is not None and solution.weights is None:
-            is_mended = self._mend_sum(solution)
-            if outcome == Outcome.SOLVED and not is_mended:
-                outcome = Outcome.OUT_OF_PRECISION
+            intercept = np.array([self._boundary(solutions)])
+        elif settings.nu is not None and settings.task == "regress":
+            self._mend_sum(solutions)
+        elif settings.nu is not None:
+            margin = (last - first) / 2
+            has_margin = margin > self.batch.least_margin
+            scale = 1 / np.where(has_margin, margin, 1.0)
+            coef, unit = coef * repeated(scale, solutions.starts), unit * scale
+            intercept, violation = intercept * scale, violation * scale
+            objective = objective * scale * scale
 
+        notable = solutions.status != SOLVED
+        if has_margin is not None:
+            notable |= ~has_margin
+        remarks = {}
+        for k in sorted({*notable.nonzero()[0].tolist(), *solutions.singles}):
+            is_clear = has_margin is None or bool(has_margin[k])
+            remark = self._remark(solutions, k, is_clear, suspect, constant_objective)
+            if remark.weights is not None and scale is not None:
+                remark = remark._replace(weights=remark.weights * scale[k])
+            if remark.reason or remark.weights is not None or remark.duality_gap is not None:
+                remarks[k] = remark
+        rounds, kernel_values = np.add.reduce(solutions.figures[-2:], axis=1).tolist()
+        objective, violation = np.add.reduce(objective), np.maximum.reduce(violation)
+        sums = Totals(float(objective), float(violation), int(rounds), int(kernel_values))
+        return Machines(coef, intercept, unit, scale, solutions.steps, sums, remarks)
+
+    def _remark(
+        self,
+        solutions: Solutions,
+        k: int,
+        has_margin: bool,
+        suspect: Callable[[], str],
+        constant_objective: Callable[[], float] | None,
+    ) -> Remark:
+        outcome, solution = solutions.outcome(k), solutions.singles.get(k)
+        reason, is_sound = "", False
         if outcome in (Outcome.OUT_OF_STEPS, Outcome.OUT_OF_ROUNDS):
-            reason = shortfalls.capped(outcome, settings)
+            reason = shortfalls.capped(outcome, self.settings)
         elif not has_margin:
             reason = shortfalls.NO_MARGIN
         elif outcome == Outcome.OUT_OF_PRECISION:
-            constant_objective = constant_objective or self.problem.constant_objective
-            reason = shortfalls.unresolved(solution, constant_objective, settings, suspect)
-        else:
-            reason = ""
-        by_gap = outcome == Outcome.GAP_CLOSED
-        support = solution.coef.nonzero()[0]
-        return Machine(
-            self.problem.rows[support],
-            solution.coef[support] * scale,
-            intercept * scale,
-            self._unit * scale,
-            scale,
-            solution.objective * scale * scale,
-            solution.violation * scale,
-            solution.steps,
-            solution.rounds,
-            solution.kernel_values,
-            reason,
-            solution.relative_gap if by_gap else None,
-            outcome == Outcome.OUT_OF_PRECISION and has_margin and solution.is_sound,
-            None if solution.weights is None else solution.weights * scale,
-        )
+            assert solution is not None
+            constant_objective = constant_objective or self.batch.problem(k).constant_objective
+            reason = shortfalls.unresolved(solution, constant_objective, self.settings, suspect)
+            is_sound = solution.is_sound
+        if solution is None:
+            return Remark(reason)
+        gap = solution.relative_gap if outcome == Outcome.GAP_CLOSED else None
+        return Remark(reason, is_sound, gap, solution.weights)
 
-    def _boundary(self, solution: Solution, level: float) -> float:
+    def _boundary(self, solutions: Solutions) -> float:
         """Every row below its bound is on or inside the boundary, so must come out above 0."""
-        (top, bottom), tol = solution.extremes[0], self.problem.tol
+        multiplier, tol = float(solutions.first_multiplier[0]), float(self.batch.tol[0])
+        top, bottom = float(solutions.top[0]), float(solutions.bottom[0])
         if not math.isfinite(top):
-            top = level + min(level - bottom, tol)
-        elif solution.outcome == Outcome.OUT_OF_PRECISION:
-            top = min(top, level + tol + 1e-9 * abs(level))  # Its error bound may be anything.
-        intercept = max(level, top)
+            top = multiplier + min(multiplier - bottom, tol)
+        elif solutions.outcome(0) == Outcome.OUT_OF_PRECISION:
+            # Its error bound may be anything.
+            top = min(top, multiplier + tol + 1e-9 * abs(multiplier))
+        intercept = max(multiplier, top)
         return intercept + 1e-6 * tol + 1e-13 * abs(intercept)
 
-    def _mend_sum(self, solution: Solution) -> bool:
+    def _mend_sum(self, solutions: Solutions) -> None:
         """In nu regression a coefficient is the difference of two halves, whose rounding upsets the
-        coefficients' sum. A free one takes up a small error. False if the error is over `tol`."""
-        coef, error = solution.coef, solution.coef.sum()
-        halves = solution.beta.reshape(-1, 2)
-        if not abs(error) * self._spread <= self.problem.tol:
-            return False
+        coefficients' sum. A free one takes up a small error, and one over `tol` fails the fit."""
+        single, coef, tol = solutions.singles.get(0), solutions.coef, self.batch.tol[0]
+        if single is not None and single.weights is not None:
+            return
+        error = coef.sum()
+        if not abs(error) * self._variation <= tol:
+            # A small problem's certificate has already counted the rounding of both halves.
+            if single is not None and single.outcome == Outcome.SOLVED:
+                single.outcome = Outcome.OUT_OF_PRECISION
+            return
         # A coefficient's bound is at least as large as either of its halves.
+        halves = solutions.beta.reshape(-1, 2)
         room = np.minimum(np.abs(coef), np.abs(halves).max(axis=1) - np.abs(coef))
-        violation = solution.violation + 2 * abs(error) * self._spread
-        if len(room) and room.max() > 2 * abs(error) and violation <= self.problem.tol:
+        violation = solutions.violation[0] + 2 * abs(error) * self._variation
+        if len(room) and room.max() > 2 * abs(error) and violation <= tol:
             coef[room.argmax()] -= error
-            solution.violation = violation
-        return True
+            solutions.violation[0] = violation
 
 
 def require_feasible_nu(nu: float, totals: Array, classes: Any) -> None:

@@ -19,7 +19,7 @@ from .training_set import TrainingSet
 @dataclass(frozen=True, eq=False)
 class Given:
     gram: Gram
-    spread: float
+    variation: float
     """A typical size of the kernel's variation."""
     computed: int = 0
     """The kernel values that it took to get this far."""
@@ -34,9 +34,9 @@ def precomputed(data: TrainingSet) -> Given:
             f"Precomputed matrix must be a square matrix, but X has shape {matrix.shape}. "
             "Pass the kernel of every training row with every other."
         )
-    spread = _checked_spread(matrix)
+    variation = _checked_variation(matrix)
     rows_contiguous = matrix.T if matrix.flags.f_contiguous else np.ascontiguousarray(matrix)
-    return Given(StoredGram(rows_contiguous, data.order), spread)
+    return Given(StoredGram(rows_contiguous, data.order), variation)
 
 
 def called(data: TrainingSet, kernel: Kernel, scaling: Scaling | None) -> Given:
@@ -48,11 +48,11 @@ def called(data: TrainingSet, kernel: Kernel, scaling: Scaling | None) -> Given:
     sample = np.arange(0, len(order), math.ceil(len(order) / WHOLE_SIZE))
     values = block(sample, sample)
     gram = StoredGram(values, sample) if len(sample) == len(order) else CalledGram(block)
-    return Given(gram, _checked_spread(values), values.size)
+    return Given(gram, _checked_variation(values), values.size)
 
 
-def _checked_spread(square: Array) -> float:
-    """The spread of a block of a user's kernel, which is refused unless it is symmetric."""
+def _checked_variation(square: Array) -> float:
+    """The variation of a block of a user's kernel, which is refused unless it is symmetric."""
     size = max(float(square.max()), -float(square.min()))
     for start in range(0, len(square), 128):
         band = slice(start, start + 128)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import threading
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -44,10 +44,12 @@ class Estimate:
         return self._base + (0.99 - self._base) * descent
 
 
-def pair_costs(class_starts: Array, pairs: Sequence[tuple[int, int]]) -> list[float]:
+def pair_costs(class_starts: Array, pairs: Array) -> Array:
     """The relative work of each pair's problem: its rows times about its support vectors."""
-    sizes = np.diff(class_starts).astype(float)[np.array(pairs)]
-    return list(sizes.sum(axis=1) * np.sqrt(sizes.prod(axis=1)))
+    sizes = np.diff(class_starts).astype(float)
+    first, second = sizes[np.transpose(pairs)]
+    costs: Array = (first + second) * np.sqrt(first * second)
+    return costs
 
 
 def open_bar(**options: Any) -> Any:
@@ -71,14 +73,15 @@ class Meter:
     def __init__(
         self,
         progress: bool | Callable[[Progress], object],
-        costs: int | Sequence[float],
+        costs: int | Array,
         activity: str = "training",
     ) -> None:
         self._activity = activity
         self._callback = progress if callable(progress) else self._draw if progress else None
-        self._costs = [1.0] * costs if isinstance(costs, int) else costs
-        self._fractions = [0.0] * len(self._costs)
-        self._done, self._total, self._unfinished = 0.0, sum(self._costs), len(self._costs)
+        if self._callback is not None:
+            self._costs = np.ones(costs) if isinstance(costs, int) else np.asarray(costs)
+            self._fractions = np.zeros(len(self._costs))
+            self._done, self._total, self._unfinished = 0.0, self._costs.sum(), len(self._costs)
         self._started = time.perf_counter()
         self._lock = threading.Lock()
         self._bar: Any = None
@@ -111,17 +114,17 @@ class Meter:
 
         return watch
 
-    def finish(self, index: int, violation: float) -> None:
+    def finish(self, index: int | Array, violation: float) -> None:
         self._report(index, 1.0, violation)
 
-    def _report(self, index: int, fraction: float, violation: float) -> None:
+    def _report(self, index: int | Array, fraction: float, violation: float) -> None:
         if self._callback is None:
             return
         with self._lock:
-            if (gain := fraction - self._fractions[index]) > 0:
-                self._fractions[index] = fraction
-                self._done += gain * self._costs[index]
-                self._unfinished -= fraction == 1
+            gains = np.maximum(fraction - self._fractions[index], 0)
+            self._fractions[index] = np.maximum(self._fractions[index], fraction)
+            self._done += float((gains * self._costs[index]).sum())
+            self._unfinished -= int(np.count_nonzero(gains)) if fraction == 1 else 0
             done = float(min(self._done / self._total, 1.0)) if self._unfinished else 1.0
             self._callback(Progress(done, violation, time.perf_counter() - self._started))
 

@@ -25,7 +25,7 @@ from .fitting import Fitter
 from .progress import Meter, pair_costs
 from .target_scale import question_default_epsilon
 from .training_set import TrainingSet
-from .warm_start import starts_from
+from .warm_start import WarmStart
 
 
 def train(
@@ -108,7 +108,7 @@ def train(
         if warn and settings.epsilon is None:
             question_default_epsilon(data.targets, data.weights, fitter.settings.epsilon)
         fitter.feature_names = fields["feature_names"]
-        starts = None if start is None else starts_from(start, fitter, team)
+        warm_start = None if start is None else WarmStart(start, fitter, team)
         calibrator = None if seed is None else Calibrator(fitter, seed)
         keeper = None
         if checkpoint is not None:
@@ -117,7 +117,7 @@ def train(
             keeper = Checkpoint(checkpoint, fitter, team)
         costs = pair_costs(data.class_starts, fitter.pairs) if progress else len(fitter.pairs)
         with Meter(progress, costs) as meter, keeper or nullcontext():
-            machines = fitter.fit(starts, team, meter, calibrator, keeper)
+            machines = fitter.fit(warm_start, team, meter, calibrator, keeper)
         if calibrator is not None:
             fields["calibration"] = calibrator.finish(machines, team)
     model = assemble(fitter, machines, time.perf_counter() - started, **fields)

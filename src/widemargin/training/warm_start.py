@@ -8,100 +8,88 @@ import numpy as np
 
 from widemargin.core.arrays import Array
 from widemargin.core.settings import Settings
-from widemargin.engine.gram.grams import Gram
 from widemargin.engine.runtime.team import Team
-from widemargin.engine.solver.problem import Problem
+from widemargin.engine.solver.batch import repeated, totals
 from widemargin.model.model import Model
 
-from .fitting import Fitter, Part
+from .fitting import Fitter
+from .formulations import Formulation
+from .pair_sets import PairSet
+
+# Coefficients are scaled this much too far, so that clipping puts back on its bound what rounding
+# would take off.
+_OVERSHOOT = 1 + 1e-12
+_NEARLY = 1 - 1e-9  # of its bound, from where a coefficient counts as on it
 
 
-def starts_from(model: Model, fitter: Fitter, team: Team) -> list[Array | None]:
+class WarmStart:
     """Support vectors are matched to rows by value, so rows may be added, dropped or moved."""
-    data, settings = fitter.data, fitter.settings
-    if not isinstance(model, Model) or model.task != settings.task:
-        raise ValueError(f"start must be a Model with task={settings.task!r}, not {model!r}.")
-    old_codes = codes = None
-    places: dict[int, int] = {0: 0}
-    if model.classes is not None and data.classes is not None and model.n_support is not None:
+
+    def __init__(self, model: Model, fitter: Fitter, team: Team) -> None:
+        data, settings = fitter.data, fitter.settings
+        if not isinstance(model, Model) or model.task != settings.task:
+            raise ValueError(f"start must be a Model with task={settings.task!r}, not {model!r}.")
+        self._old_C = model.params.get("C", settings.C)
+        # The old coefficients, in the lines and columns of the new fit.
+        self._coef = fitter.new_table().coef
+        if model.classes is None or data.classes is None or model.n_support is None:
+            rows = _merged_rows(model, None, fitter, team)
+            np.add.at(self._coef[0], rows[rows >= 0], model.dual_coef[0, rows >= 0])
+            return
         known = {label: code for code, label in enumerate(data.classes.tolist())}
-        renamed = [known.get(label, -1) for label in model.classes.tolist()]
-        places = {new: old for old, new in enumerate(renamed)}
+        renamed = np.array([known.get(label, -1) for label in model.classes.tolist()])
         old_codes = np.repeat(np.arange(len(renamed)), model.n_support)
-        codes = np.array(renamed)[old_codes]
+        codes = renamed[old_codes]
+        rows = _merged_rows(model, codes, fitter, team)
+        found = (rows >= 0) & (codes == data.targets[rows])
+        for old_rival, rival in enumerate(renamed.tolist()):
+            members = np.flatnonzero(found & (codes != rival) & (rival >= 0))
+            values = model.dual_coef[old_rival - (old_rival > old_codes[members]), members]
+            np.add.at(self._coef, (rival - (rival > codes[members]), rows[members]), values)
+
+    def start(self, pairs: PairSet, form: Formulation) -> None:
+        """A pair with no old coefficient starts as it would have."""
+        settings, starts, coef = form.settings, pairs.starts, self._coef.take(pairs.cells)
+        if settings.task == "classify":
+            coef = np.abs(coef) * pairs.targets
+        sizes = totals(np.abs(coef), starts)
+        if settings.nu is None or settings.task != "classify":
+            factors = growth(coef, pairs, self._old_C, settings)
+        else:
+            counts = np.diff(starts)
+            units = np.maximum.reduceat(np.abs(coef) / pairs.weights, starts[:-1])
+            bounded = _mostly_bounded(coef, pairs, repeated(units, starts))
+            old = np.where(bounded, totals(pairs.weights, starts) * units, sizes / settings.nu)
+            factors = np.divide(counts, old, out=np.zeros(len(old)), where=sizes > 0)
+        form.start_from(coef * repeated(factors * _OVERSHOOT, starts), sizes > 0)
+
+
+def _merged_rows(model: Model, codes: Array | None, fitter: Fitter, team: Team) -> Array:
+    """The merged row of each support vector, whose class is in `codes`, or -1 if it is gone."""
+    data = fitter.data
     if "precomputed" in (model.kernel.name, fitter.kernel.name):
         merged = np.full(max(len(data.matrix), model.support.max(initial=0) + 1), -1)
         merged[data.order] = np.arange(len(data))
-        rows = merged[model.support]
-    elif model.n_features != data.matrix.shape[1]:
+        return merged[model.support]
+    if model.n_features != data.matrix.shape[1]:
         raise ValueError(
             f"start was trained on {model.n_features} features, but X has {data.matrix.shape[1]}."
         )
-    else:
-        rows = data.find(model.vectors, codes, team)
-
-    starts: list[Array | None] = []
-    for index, (first, second) in enumerate(fitter.pairs):
-        if first not in places or second not in places:
-            starts.append(None)
-            continue
-        coef, part = np.zeros(len(data)), fitter.part(index)
-        if old_codes is None:
-            np.add.at(coef, rows[rows >= 0], model.dual_coef[0, rows >= 0])
-            coef = coef[part.rows]
-        else:
-            for own, other in (places[first], places[second]), (places[second], places[first]):
-                members = (old_codes == own) & (rows >= 0)
-                np.add.at(coef, rows[members], model.dual_coef[other - (other > own), members])
-            coef = np.abs(coef[part.rows]) * part.targets
-        starts.append(rescaled(coef, part, model.params.get("C", settings.C), settings))
-    return starts
+    return data.find(model.vectors, codes, team)
 
 
-def rescaled(coef: Array, part: Part, old_C: float, settings: Settings) -> Array | None:
-    """Coefficients of another fit, in the units of the problem that `settings` make of `part`."""
-    size = np.abs(coef)
-    if not size.any():
-        return None
-    if settings.nu is None or settings.task != "classify":
-        factor = growth(coef, part, old_C, settings)
-    elif _mostly_bounded(coef, part, unit := float((size / part.weights).max())):
-        factor = len(coef) / part.weights.sum() / unit
-    else:
-        factor = settings.nu * len(coef) / size.sum()
-    # A little too far, so that clipping puts back on its bound what rounding would take off.
-    return coef * (factor * (1 + 1e-12))
-
-
-def growth(coef: Array, part: Part, old_C: float, settings: Settings) -> float:
-    """The factor that best carries the coefficients of a fit with `old_C` over to the new C."""
+def growth(coef: Array, pairs: PairSet, old_C: float, settings: Settings) -> Array:
+    """For each pair, the factor that best carries coefficients of `old_C` over to the new C."""
+    ones = np.ones(len(pairs.indices))
     if math.inf in (old_C, settings.C) or (settings.nu is not None and settings.task != "regress"):
-        return 1.0
-    if settings.C < old_C or settings.nu is not None or _mostly_bounded(coef, part, old_C):
-        return settings.C / old_C
-    return 1.0
+        return ones
+    if settings.C < old_C or settings.nu is not None:
+        return ones * (settings.C / old_C)
+    return np.where(_mostly_bounded(coef, pairs, old_C), settings.C / old_C, ones)
 
 
-def _mostly_bounded(coef: Array, part: Part, unit: float) -> bool:
+def _mostly_bounded(coef: Array, pairs: PairSet, unit: Array | float) -> Array:
     """Variables at their bound tend to stay there. Where they are few, the bound hardly matters."""
     size = np.abs(coef)
-    return bool(size[size >= unit * part.weights * (1 - 1e-9)].sum() > size.sum() / 2)
-
-
-def restart(problem: Problem, beta: Array, sums: Array, gram: Gram, team: Team) -> None:
-    """Start `problem` near `beta`, whose scores are `sums`.
-
-    The scores carry over, so kernel values are needed only for the rows that had to change.
-    """
-    _, _, lo, hi = problem.variables
-    bounds = np.where(beta > 0, hi, lo)
-    if (slipped := (beta != bounds) & (np.abs(beta - bounds) <= 5e-16 * np.abs(beta))).any():
-        # Rescaling left these a rounding away from their bounds. Putting them back moves the
-        # scores by less than half their error bound.
-        beta, sums = np.where(slipped, bounds, beta), sums * [[1], [1.5]]
-    problem.start_from(beta)
-    rows, problem.sums = problem.rows, sums
-    changes = (problem.variables[1] - beta).reshape(len(rows), -1).sum(axis=1)
-    if len(changed := np.flatnonzero(changes)):
-        precise = not gram.allows_float32
-        problem.sums = sums + gram.sums(rows[changed], changes[changed], rows, precise, team)[0]
+    bounded = size * (size >= unit * pairs.weights * _NEARLY)
+    return totals(bounded, pairs.starts) > totals(size, pairs.starts) / 2

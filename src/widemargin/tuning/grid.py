@@ -15,7 +15,6 @@ from widemargin.core.kernels import KERNEL_PARAMETERS
 from widemargin.core.limits import MAX_SEARCH_CELLS
 from widemargin.core.settings import ParameterError, Settings
 from widemargin.engine.gram.grams import Gram
-from widemargin.engine.linear.gram import LinearGram
 from widemargin.training.training_set import TrainingSet
 
 # In the order of scikit-learn's grids, whose last axis varies fastest.
@@ -72,7 +71,7 @@ def completed(
             further = 0 if settings.standardize else _decades_of_variance(data.matrix, data.order)
             higher = costs[-1] * 10.0 ** np.arange(1, min(further, _MOST_FURTHER_COSTS) + 1)
             costs = np.append(costs, higher) * _decade(gamma_scale) / 10
-            if isinstance(gram, LinearGram) and costs[-1] * gram.usual_square < 10 and gram.uneven:
+            if gram.uneven and costs[-1] * gram.usual_square < 10:
                 # A timestamp or a fill value has all the variance, and needs no C of its own.
                 costs = np.array([0.01, 0.1, 1, 10, 100]) * _decade(1 / gram.usual_square)
         axes["C"] = unit * costs

@@ -12,17 +12,19 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
+import numpy as np
+
 from widemargin.core.arrays import Csr
 from widemargin.core.extras import require
 from widemargin.core.resources import MEGABYTE, resolve_memory
 from widemargin.core.settings import Settings
-from widemargin.engine.gram.grams import Gram, StoredGram
+from widemargin.engine.gram.grams import Gram
+from widemargin.engine.gram.plan import Storage, Use, choose_storage
 from widemargin.engine.runtime.team import Team
 from widemargin.training.fitting import Fitter, Shared
 from widemargin.training.training_set import TrainingSet
 
 from .chains import Chain, Material, Trial, run_chain
-from .sharing import is_dear, stored
 
 Record = Callable[[Chain, list[Trial]], None]
 
@@ -45,11 +47,10 @@ class Plan:
     def choose(cls, material: Material, settings: Settings, gram: Gram, learns: bool) -> Plan:
         """`gram` is that of all the rows, and `learns` says that each fold has its own kernel."""
         data, memory = material.data, resolve_memory(settings.memory)
-        matrix_bytes = 0.0 if settings.kernel_name == "precomputed" else 8.0 * len(data) ** 2
-        wants = is_dear(gram) or isinstance(gram, StoredGram)
-        # A callable returns its values in an array of its own, which is then copied.
-        peak_bytes = matrix_bytes * (2 if callable(settings.kernel) else 1)
-        shares = wants and not learns and peak_bytes <= 0.75 * memory
+        peak_bytes = gram.bytes_to_store(len(data))
+        matrix_bytes = min(peak_bytes, 8.0 * len(data) ** 2)
+        wants = choose_storage(gram, Use.SEARCH, len(data), math.inf) is Storage.STORE
+        shares = not learns and choose_storage(gram, Use.SEARCH, len(data), memory) is Storage.STORE
         kernels = 1
         if shares:
             kernels = max(1, int(0.5 * memory / max(peak_bytes, 1)))
@@ -106,7 +107,7 @@ def _run_batch(
 
 def _share(data: TrainingSet, settings: Settings, team: Team) -> Shared:
     fitter = bare_fitter(data, settings, team)
-    return Shared(stored(fitter.gram, len(data), team), fitter.spread)
+    return Shared(fitter.gram.stored(np.arange(len(data)), team), fitter.variation)
 
 
 def run_on_cluster(

@@ -1,4 +1,4 @@
-"""Keeps kernel rows that are dear to compute, for variables that move again."""
+"""Keeps kernel rows that are costly to compute, for variables that move again."""
 
 from __future__ import annotations
 
@@ -25,7 +25,7 @@ class CachedGram(Gram):
         self.value_cost = source.value_cost
         capacity = min(capacity, 2**33 // len(rows))  # `Combining` counts panels in 32 bits
         self.matrix = aligned_matrix(min(capacity, len(rows)), len(rows), np.float32)
-        self.n_kept = 0
+        self.n_kept, self.n_bytes = 0, self.matrix.nbytes
         self.slots = np.full(len(rows), -1, np.intp)
         self.columns = np.empty(source.rows.n_rows, np.intp)
         self.columns[rows] = np.arange(len(rows))

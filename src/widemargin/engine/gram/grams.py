@@ -6,6 +6,7 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,7 +14,7 @@ from widemargin.core.arrays import Array
 from widemargin.engine.rows.rows import Form, Rows
 from widemargin.engine.runtime.team import Team
 
-from .blocks import Block, LazyBlock, StoredBlock
+from .blocks import Block, LazyBlock, StoredBlock, block_bytes
 from .packs import REMOTE_SIZE, Pack, Terms, value_cost
 from .rounding import ROUNDOFF, Rounding
 from .stored import Adding, Gathering
@@ -23,7 +24,22 @@ DEAR_VALUE = 6
 """Above this many cycles a value, reading a stored one is well worth the memory."""
 _PACK_ENTRIES = 2**19
 _CALLED_VALUES = 2**21
+_SUM_ROUNDING = 64 * ROUNDOFF[True]  # of the sizes of a float64 sum's terms
 _SUM_AND_MAGNITUDE = np.array([[0, 1]], np.intp)
+
+
+class LineSource(NamedTuple):
+    """How compiled code gets float64 kernel lines without the GIL."""
+
+    new_block: Callable[[int], Block]
+    """Makes a block with room for so many rows."""
+    order: Array | None
+    """The block's number for each row of the `Gram`, if they differ. It indexes the next two."""
+    noise: Array
+    factors: Array
+    """sum_i coef[i] K[i, j] is off by at most factors[j] * sum_i |coef[i]| noise[i]."""
+    computes: bool
+    """Whether the lines are computed, and not read."""
 
 
 class Gram(ABC):
@@ -33,6 +49,17 @@ class Gram(ABC):
     cheap_lines = False
     value_cost = 2.0
     """Roughly the cycles that one value takes."""
+    is_built_in = False
+    is_stored = False
+    is_linear = False
+    """Whether sums go through a weight vector, and need no kernel values."""
+    uneven = False
+    usual_square = math.nan
+    """These two are as in `LinearGram`."""
+    computed = 0
+    """The values that were computed to make it."""
+    n_bytes = 0
+    """The memory in which it keeps the values that it has computed."""
 
     @abstractmethod
     def block(self, rows: Array, out: Array, team: Team) -> int:
@@ -52,6 +79,27 @@ class Gram(ABC):
     def lazy_block(self, rows: Array, precise: bool, memory: Array) -> Block:
         """A block that computes only the lines that are used. It needs `cheap_lines`."""
         raise NotImplementedError
+
+    def line_source(self) -> LineSource | None:
+        """None if single lines are costly, or need Python."""
+        return None
+
+    def bytes_to_store(self, n_rows: int) -> float:
+        """The most memory that `stored` takes."""
+        return 8.0 * n_rows**2
+
+    def stored(self, rows: Array, team: Team) -> StoredGram:
+        """The values among these sorted rows, which any number of threads may then read."""
+        matrix, order = np.empty((len(rows), len(rows))), np.zeros(rows[-1] + 1, np.intp)
+        order[rows] = np.arange(len(rows))
+        gram = StoredGram(matrix, order)
+        gram.computed, gram.n_bytes = self.block(rows, matrix, team), matrix.nbytes
+        return gram
+
+
+def _empty_block(size: int) -> tuple[Array, Array]:
+    """Rows and memory for a float64 block that will be given other rows."""
+    return np.zeros(size, np.intp), np.empty(block_bytes(size, True), np.uint8)
 
 
 def slabs(rows: Rows, count: int) -> list[slice]:
@@ -94,6 +142,8 @@ def aligned_matrix(n_rows: int, n_columns: int, dtype: type) -> Array:
 class FeatureGram(Gram):
     """A built-in kernel, computed afresh each time."""
 
+    is_built_in = True
+
     def __init__(self, rows: Rows) -> None:
         self.rows = rows
         self.value_cost = value_cost(rows, False)
@@ -121,6 +171,22 @@ class FeatureGram(Gram):
 
     def lazy_block(self, rows: Array, precise: bool, memory: Array) -> Block:
         return LazyBlock(self.rows, rows, precise, memory)
+
+    def line_source(self) -> LineSource | None:
+        def new_block(size: int) -> Block:
+            rows, memory = _empty_block(size)
+            return LazyBlock(self.rows, rows, True, memory)
+
+        return LineSource(new_block, None, *self.error_terms(), True) if self.cheap_lines else None
+
+    def error_terms(self) -> tuple[Array, Array]:
+        """The `noise` and `factors` of a `LineSource`."""
+        rounding = self.rounding(True)
+        return rounding.noise, rounding.factor_of(self.rows)
+
+    def stored(self, rows: Array, team: Team) -> StoredGram:
+        whole = len(rows) == self.rows.n_rows
+        return SharedGram(self, team) if whole else super().stored(rows, team)
 
     def block(self, rows: Array, out: Array, team: Team) -> int:
         precise = out.dtype == np.float64
@@ -157,10 +223,32 @@ class FeatureGram(Gram):
 
 
 class StoredGram(Gram):
-    """Float64 values in `matrix`, where row i of the problem is its row and column `order[i]`."""
+    """Values in `matrix`, where row i of the problem is its row and column `order[i]`."""
+
+    is_stored = True
 
     def __init__(self, matrix: Array, order: Array) -> None:
         self.matrix, self.order = matrix, order
+
+    def line_source(self) -> LineSource | None:
+        def new_block(size: int) -> Block:
+            return StoredBlock(self.matrix, *_empty_block(size))
+
+        if self.matrix.dtype != np.float64:
+            return None
+        return LineSource(new_block, self.order, *self.error_terms, False)
+
+    def bytes_to_store(self, n_rows: int) -> float:
+        return 0.0 if self.matrix.dtype == np.float64 else super().bytes_to_store(n_rows)
+
+    def stored(self, rows: Array, team: Team) -> StoredGram:
+        return self if self.matrix.dtype == np.float64 else super().stored(rows, team)
+
+    @cached_property
+    def error_terms(self) -> tuple[Array, Array]:
+        """The `noise` and `factors` of a `LineSource`. Only the sums round, not the values."""
+        largest = np.maximum(self.matrix.max(axis=1), -self.matrix.min(axis=1))
+        return _SUM_ROUNDING * largest, np.ones(len(largest))
 
     def block(self, rows: Array, out: Array, team: Team) -> int:
         stored = self.order[rows]
@@ -179,11 +267,12 @@ class SharedGram(StoredGram):
     def __init__(self, source: FeatureGram, team: Team) -> None:
         count = source.rows.n_rows
         super().__init__(aligned_matrix(count, count, np.float64), np.arange(count))
-        self.source = source
+        self.source, self.n_bytes = source, 8 * count**2
         self.computed = source.block(self.order, self.matrix, team)
 
-    def lazy_block(self, rows: Array, precise: bool, memory: Array) -> Block:
-        return StoredBlock(self.matrix, rows, memory)
+    @cached_property
+    def error_terms(self) -> tuple[Array, Array]:
+        return self.source.error_terms()
 
     def sums(
         self, rows: Array, coef: Array, targets: Array, precise: bool, team: Team
@@ -194,6 +283,24 @@ class SharedGram(StoredGram):
         return rounding.bound(out, weighted, targets), 0
 
 
+class SubsetGram(StoredGram):
+    """A view of `whole`, in which row i is its row `places[i]`."""
+
+    def __init__(self, whole: StoredGram, places: Array) -> None:
+        super().__init__(whole.matrix, whole.order[places])
+        self.whole, self.places = whole, places
+
+    # Only the whole knows how its values were rounded.
+    @cached_property
+    def error_terms(self) -> tuple[Array, Array]:
+        return self.whole.error_terms
+
+    def sums(
+        self, rows: Array, coef: Array, targets: Array, precise: bool, team: Team
+    ) -> tuple[Array, int]:
+        return self.whole.sums(self.places[rows], coef, self.places[targets], precise, team)
+
+
 class CalledGram(Gram):
     """Values from `function(rows, columns)`, which gives a C-ordered float64 block."""
 
@@ -201,6 +308,10 @@ class CalledGram(Gram):
 
     def __init__(self, function: Callable[[Array, Array], Array]) -> None:
         self.function = function
+
+    def bytes_to_store(self, n_rows: int) -> float:
+        # The function returns its values in an array of its own, which is then copied.
+        return 2 * super().bytes_to_store(n_rows)
 
     def block(self, rows: Array, out: Array, team: Team) -> int:
         out[: len(rows), : len(rows)] = self.function(rows, rows)
@@ -221,6 +332,6 @@ class CalledGram(Gram):
 
 def _stored_sums(matrix: Array, rows: Array, coef: Array, columns: Array, team: Team) -> Array:
     out = np.zeros((2, len(columns)))
-    weighted = np.array([coef, np.abs(coef) * (64 * ROUNDOFF[True])])
+    weighted = np.array([coef, np.abs(coef) * _SUM_ROUNDING])
     team.run(Adding(matrix, rows, weighted, columns, out))
     return out

@@ -31,6 +31,7 @@ class LinearGram(FeatureGram):
     """
 
     allows_float32 = False
+    is_linear = True
 
     def __init__(self, rows: Rows, lift: Array) -> None:
         super().__init__(rows)

@@ -10,15 +10,17 @@ import math
 
 import numpy as np
 
+from widemargin.core.arrays import Array
 from widemargin.engine.runtime.team import Team
+from widemargin.engine.solver.batch import Solutions
 from widemargin.model.probabilities import Calibration
-from widemargin.training.fitting import Desk, Fitter
-from widemargin.training.formulations import Machine
-from widemargin.training.pair_values import PairValues
-from widemargin.training.small_pairs import Folds
+from widemargin.training.fitting import Fitter
+from widemargin.training.machines import Machines, MachineTable
+from widemargin.training.pair_sets import PairSet
 
 from .common_factor import CommonFactor
 from .held_out import FoldSolver
+from .pair_values import PairValues
 from .sigmoids import Sigmoid, SigmoidFitter
 
 # A decision value's rounding error is at most about this share of the sizes of its terms.
@@ -40,31 +42,27 @@ class Calibrator:
         self._most_slope = _MOST_POLY_SLOPE if fitter.kernel.name == "poly" else math.inf
         many = len(fitter.pairs) > 1
         self._common_factor = CommonFactor(fitter, ranks) if many else None
-        self._pairs = fitter.pairs if many else [(1, 0)]  # The +1 class comes first.
-        self._sigmoids = np.zeros((len(fitter.pairs), len(Sigmoid._fields)))
+        self._pairs = fitter.pairs if many else fitter.pairs[:, ::-1]  # The +1 class comes first.
+        self._sigmoids = np.zeros((len(Sigmoid._fields), len(fitter.pairs)))
 
-    def add(self, index: int, desk: Desk, machine: Machine, team: Team) -> None:
-        """Calibrate pair `index`, which `desk` has just solved."""
-        self._record(index, self._folds.values(desk, machine, team))
+    def add(self, pairs: PairSet, solutions: Solutions, machines: Machines, team: Team) -> None:
+        """Calibrate these pairs, which have just been solved."""
+        self._record(pairs.indices, self._folds.values(pairs, solutions, machines, team), team)
 
-    def small_folds(self) -> Folds:
-        return self._folds.for_small_pairs(self._record)
-
-    def finish(self, machines: list[Machine], team: Team) -> Calibration:
+    def finish(self, table: MachineTable, team: Team) -> Calibration:
         """The calibration of the whole model, once every pair has been added."""
-        sigmoids = Sigmoid(*self._sigmoids.T.copy())
+        sigmoids = Sigmoid(*self._sigmoids.copy())
         if self._common_factor is not None:
-            sigmoids = sigmoids.scaled(self._common_factor.fit(sigmoids, machines, team))
+            sigmoids = sigmoids.scaled(self._common_factor.fit(sigmoids, table, team))
         return sigmoids.calibration()
 
-    def _record(self, index: int, values: PairValues) -> None:
-        positive, negative = self._pairs[index]
-        sigmoid, held_out = self._sigmoid_fitter.fit(negative, positive, values)
+    def _record(self, indices: Array, values: PairValues, team: Team) -> None:
+        positive, negative = self._pairs[indices].T
+        sigmoids, held_out = self._sigmoid_fitter.fit(negative, positive, values, team)
+        slopes, factors = sigmoids.slope, np.ones(len(indices))
+        np.divide(self._most_slope, slopes, out=factors, where=slopes > self._most_slope)
         # Values that vary by rounding alone come out differently when the model predicts.
-        if sigmoid.slope > self._safe_slope and sigmoid.slope * _ROUNDING * values.term_size > 1:
-            sigmoid = sigmoid.scaled(0)
-        if sigmoid.slope > self._most_slope:
-            sigmoid = sigmoid.scaled(self._most_slope / sigmoid.slope)
-        self._sigmoids[index] = sigmoid
+        factors[(slopes > self._safe_slope) & (slopes * _ROUNDING * values.term_size > 1)] = 0
+        self._sigmoids[:, indices] = np.where(factors == 1, sigmoids, sigmoids.scaled(factors))
         if self._common_factor is not None:
             self._common_factor.record(negative, positive, values, held_out)

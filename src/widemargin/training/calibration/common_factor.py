@@ -14,11 +14,12 @@ import numpy as np
 
 from widemargin.core.arrays import Array
 from widemargin.engine.runtime.team import Team
+from widemargin.engine.solver.batch import repeated
 from widemargin.training.assembly import assemble
 from widemargin.training.fitting import Fitter
-from widemargin.training.formulations import Machine
-from widemargin.training.pair_values import PairValues
+from widemargin.training.machines import MachineTable
 
+from .pair_values import PairValues
 from .sigmoids import LEAST_ROWS, Sigmoid, effective_count
 
 # The pool's rows keep a held-out value for each class. A sample of them gets a value for each pair.
@@ -49,11 +50,12 @@ class CommonFactor:
         self._lines = np.full(len(ranks), len(self._pool))
         self._lines[self._pool] = np.arange(len(self._pool))
 
-    def record(self, negative: int, positive: int, values: PairValues, held_out: Array) -> None:
-        rivals = np.where(values.positive, negative, positive)
+    def record(self, negative: Array, positive: Array, values: PairValues, held_out: Array) -> None:
+        starts = values.starts
+        rivals = np.where(values.positive, repeated(negative, starts), repeated(positive, starts))
         self._held_out[self._lines[values.rows], rivals] = held_out
 
-    def fit(self, sigmoids: Sigmoid, machines: list[Machine], team: Team) -> float:
+    def fit(self, sigmoids: Sigmoid, machines: MachineTable, team: Team) -> float:
         """The likeliest factor, given the pool's classes and that it should be near 1."""
         n_classes = self._held_out.shape[1]
         affordable = _SAMPLE_A_CLASS_ROW * len(self._lines) // n_classes
@@ -93,7 +95,7 @@ class CommonFactor:
         return lines, counts * effective_count(weights) / size
 
     def _decision_values(
-        self, lines: Array, machines: list[Machine], pair_of: Array, team: Team
+        self, lines: Array, machines: MachineTable, pair_of: Array, team: Team
     ) -> Array:
         """These rows' values in every pair, as if they had not been trained on.
 

@@ -6,47 +6,67 @@ the rest, a fold is a very different model, and the rest would be flattered by c
 they are dealt too.
 
 Each fold starts from the full solution. As it feeds a sigmoid and no prediction, it is solved near
-the margin only, and roughly unless the whole fit is tiny. `pairs.pyx` does the same for
-pairs that are solved together.
+the margin only, and roughly unless the whole fit is tiny. The first folds of all the pairs of a set
+are one batch, their second folds another, and so on.
 """
 
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
 from widemargin.core.arrays import Array
-from widemargin.engine.gram.grams import Gram, StoredGram
+from widemargin.engine.gram.grams import Gram
+from widemargin.engine.gram.plan import Use, planned_gram
+from widemargin.engine.many import solve_batch
 from widemargin.engine.runtime.team import Team
-from widemargin.engine.solver.alignment import fold_shift
-from widemargin.engine.solver.problem import Outcome
-from widemargin.engine.solver.rounds import WHOLE_SIZE
+from widemargin.engine.solver.batch import Solutions, repeated, totals
+from widemargin.engine.solver.problem import Problem, Solution
+from widemargin.engine.solver.rounds import Budget
+from widemargin.engine.solver.small_problems import SOLVED
 from widemargin.engine.solver.solver import Solver
 from widemargin.engine.solving import solve
-from widemargin.training.fitting import Desk, Fitter
-from widemargin.training.formulations import Formulation, Machine
-from widemargin.training.pair_values import PairValues
-from widemargin.training.small_pairs import Folds
-from widemargin.training.warm_start import restart
+from widemargin.training.fitting import Fitter
+from widemargin.training.formulations import Formulation
+from widemargin.training.machines import Machines
+from widemargin.training.pair_sets import PairSet
 
+from .alignment import fold_shifts
+from .dealing import deal, near_the_margin
+from .pair_values import PairValues
 from .sigmoids import LEAST_ROWS
 
 _TOLERANCE = 0.15  # of the margin, or of the values' deviation if that is less
 _CROWDED_SHARE = 0.4  # of the rows. Labels that are pure noise give a half or more.
-_LEAST_RESERVES = 16
 _ROWS_A_FEATURE = 50
 # A fold may take this many steps for each of its rows, on top of the steps of the whole fit.
 _STEPS_A_ROW, _LEAST_STEPS = 200, 10_000
+# Diagonal values come from blocks of so many rows. Larger ones waste values, and smaller Python.
 _DIAGONAL_BLOCK = 128
-# Rounding starts to blur the scores when its bound, which is generous, is this many deviations.
-_BLURRING_BOUND = 10
+# Rounding starts to show in the scores when its bound, which is generous, is this many deviations.
+_COARSE_BOUND = 10
+
+
+class _Traits(NamedTuple):
+    """What a pair's folds need to know of its own solution. Each array has an entry for a pair."""
+
+    n_rows: Array
+    n_support: Array
+    unit: Array
+    steps: Array
+    deviation: Array
+    """Of the scores."""
+    needs_float64: Array
+    """Whether the scores vary too little for the float32 in which `Solver` keeps them."""
+    in_primal: Array
+    """Whether the model needed the primal method. The kernel's values would not do for a fold."""
 
 
 class FoldSolver:
-    """Holds out the rows of any pair of `fitter`, which are dealt in the order of their `ranks`."""
+    """Holds out the rows of any pairs of `fitter`, which are dealt in the order of their `ranks`."""
 
     def __init__(self, fitter: Fitter, ranks: Array) -> None:
         self._fitter, self._ranks = fitter, ranks
@@ -57,137 +77,145 @@ class FoldSolver:
         linear, n_features = fitter.kernel.name == "linear", fitter.data.matrix.shape[1]
         self._too_many_to_overfit = _ROWS_A_FEATURE * (n_features + 1) if linear else math.inf
 
-    def for_small_pairs(self, record: Callable[[int, PairValues], None]) -> Folds:
-        shuffled = np.lexsort((self._ranks, self._fitter.data.targets))
-        return Folds(shuffled, self.n_folds, LEAST_ROWS, _CROWDED_SHARE, _TOLERANCE, record)
-
-    def values(self, desk: Desk, machine: Machine, team: Team) -> PairValues:
+    def values(
+        self, pairs: PairSet, solutions: Solutions, machines: Machines, team: Team
+    ) -> PairValues:
         """Training values stand in for held-out ones where folds cannot be had or tell no more."""
-        part, full = desk.part, desk.solution
-        assert full is not None
-        coef = machine.scale * full.coef
-        sums = machine.scale * full.sums
-        deviation = float(sums[0].std())
-        blurred = desk.gram.allows_float32 and sums[1].max() > _BLURRING_BOUND * deviation
-        if blurred:
-            sums = _precise_sums(coef, part.rows, desk.gram, team)
-            deviation = float(sums[0].std())
-        intercept = machine.scale * sum(full.levels) / len(full.levels)
-        trained = sums[0] + intercept
-        held_out, positive = trained.copy(), part.targets > 0
-        n_positive = np.count_nonzero(positive)
-        if (
-            min(n_positive, len(positive) - n_positive) >= LEAST_ROWS
-            and 0 < len(machine.rows) < self._too_many_to_overfit
-        ):
-            near = _near_the_margin(trained, part.targets, coef)
-            tolerance = _TOLERANCE * min(1.0, deviation)
-            scores = self._scores(desk, machine, near, sums.take(near, 1), tolerance, blurred, team)
-            held_out[near] = scores + intercept
-        term_size = self._term_size(machine, team)
-        return PairValues(part.rows, positive, coef, trained, held_out, machine.unit, term_size)
+        starts, coef, positive = pairs.starts, machines.coef, pairs.targets > 0
+        sums, traits = _scores_and_traits(pairs, solutions, machines, team)
+        intercepts = repeated(machines.intercept, starts)
+        trained = sums[0] + intercepts
+        held_out, n_positive = trained.copy(), np.add.reduceat(positive, starts[:-1], dtype=np.intp)
+        has_folds = np.minimum(n_positive, traits.n_rows - n_positive) >= LEAST_ROWS
+        has_folds &= (traits.n_support > 0) & (traits.n_support < self._too_many_to_overfit)
+        if has_folds.any():
+            is_near = near_the_margin(starts, pairs.targets * trained, pairs.targets, coef)
+            near = np.flatnonzero(is_near & repeated(has_folds, starts))
+            narrowed = replace(
+                pairs,
+                indices=pairs.indices[has_folds],
+                starts=np.append(near.searchsorted(starts[:-1][has_folds]), len(near)),
+                rows=pairs.rows[near],
+                cells=pairs.cells[near],
+                targets=pairs.targets[near],
+                weights=pairs.weights[near],
+            )
+            own = _Traits(*(values[has_folds] for values in traits))
+            scores = self._held_out_scores(narrowed, own, coef[near], sums.take(near, 1), team)
+            held_out[near] = scores + intercepts[near]
+        sizes = self._term_sizes(pairs, traits, coef, team)
+        return PairValues(starts, pairs.rows, positive, coef, trained, held_out, traits.unit, sizes)
 
-    def _term_size(self, machine: Machine, team: Team) -> float:
-        """Estimated from one block of the support vectors."""
-        if machine.weights is not None:  # Its values do not go through the kernel.
-            return 0.0
-        step = len(machine.rows) // _DIAGONAL_BLOCK + 1
-        diagonal = self._diagonal(self._fitter.gram, machine.rows[::step].copy(), team)
-        return step * float(np.abs(machine.coef[::step] * diagonal).sum())
+    def _term_sizes(self, pairs: PairSet, traits: _Traits, coef: Array, team: Team) -> Array:
+        """Estimated from at most one block of each pair's support vectors."""
+        # The values of a machine with its own weights do not go through the kernel.
+        counts = traits.n_support * ~traits.in_primal
+        support = np.flatnonzero((coef != 0) & repeated(counts > 0, pairs.starts))
+        owners, steps = np.arange(len(counts)).repeat(counts), counts // _DIAGONAL_BLOCK + 1
+        if steps.max() > 1:
+            ranks = np.arange(len(support)) - (counts.cumsum() - counts)[owners]
+            sampled = ranks % steps[owners] == 0
+            support, owners = support[sampled], owners[sampled]
+        diagonal = self._diagonal(self._fitter.gram, pairs.rows[support], team)
+        return steps * np.bincount(owners, np.abs(coef[support] * diagonal), len(counts))
 
     def _diagonal(self, gram: Gram, rows: Array, team: Team) -> Array:
         """The kernel's value between each of these rows and itself."""
-        diagonal = np.ones(len(rows))
-        if self._fitter.kernel.name != "rbf":
-            block = np.empty((_DIAGONAL_BLOCK, _DIAGONAL_BLOCK))
-            for start in range(0, len(rows), _DIAGONAL_BLOCK):
-                some = rows[start : start + _DIAGONAL_BLOCK]
-                gram.block(some, block, team)
-                diagonal[start : start + len(some)] = block.diagonal()[: len(some)]
-        return diagonal
+        if self._fitter.kernel.name == "rbf":
+            return np.ones(len(rows))
+        distinct = np.flatnonzero(np.bincount(rows))
+        diagonal, block = np.empty(len(self._ranks)), np.empty((_DIAGONAL_BLOCK, _DIAGONAL_BLOCK))
+        for start in range(0, len(distinct), _DIAGONAL_BLOCK):
+            some = distinct[start : start + _DIAGONAL_BLOCK]
+            gram.block(some, block, team)
+            diagonal[some] = block.diagonal()[: len(some)]
+        return diagonal[rows]
 
-    def _scores(
-        self,
-        desk: Desk,
-        machine: Machine,
-        near: Array,
-        sums: Array,
-        tolerance: float,
-        blurred: bool,
-        team: Team,
+    def deal(self, starts: Array, rows: Array, signs: Array, coef: Array, crowded: Array) -> Array:
+        """Each row's fold, or -1."""
+        owners = repeated(np.arange(len(crowded)), starts)
+        shuffled = np.argsort(owners * len(self._ranks) + self._ranks[rows])
+        return deal(starts, shuffled, signs, coef, crowded, self.n_folds)
+
+    def _held_out_scores(
+        self, near: PairSet, traits: _Traits, coef: Array, sums: Array, team: Team
     ) -> Array:
-        """The held-out scores at the places `near`, where the model's own are `sums`.
+        """For the rows `near` the margins, whose own coefficients and scores are given.
 
-        From the first fold that is not solved, they are NaN. If the scores are `blurred`, they
-        vary too little for the float32 in which the solver keeps them.
+        From a pair's first fold that is not solved, they are NaN.
         """
-        part, full = desk.part, desk.solution
-        assert full is not None
-        rows, signs = part.rows[near], part.targets[near]
-        coef, gram = machine.scale * full.coef[near], desk.gram
-        crowded = len(machine.rows) > _CROWDED_SHARE * len(part.rows)
-        dealt = np.arange(len(rows)) if crowded else coef.nonzero()[0]
-        folds = self._deal(dealt, coef, signs, rows)
-        # Where the model needed the primal method, the kernel's values would not do for a fold.
-        in_primal = machine.weights is not None
-        if len(rows) <= WHOLE_SIZE and not (in_primal or isinstance(gram, StoredGram)):
-            gram.block(rows, block := np.empty((len(rows), len(rows))), team)
-            rows = np.arange(len(rows))
-            gram = StoredGram(block, rows)
-        diagonal = np.zeros(len(rows)) if in_primal else self._diagonal(gram, rows, team)
-        most_steps = machine.steps + _STEPS_A_ROW * len(rows) + _LEAST_STEPS
-        budget = replace(desk.budget, max_steps=min(desk.budget.max_steps, most_steps))
-        # A nu solution is also that of the C problem whose C is its bound.
-        settings = self._fitter.settings
-        if (settings.nu, settings.C) != (None, machine.unit):
-            settings = replace(settings, nu=None, C=machine.unit)
+        starts, rows, gram, budget = near.starts, near.rows, near.gram, near.budget
+        crowded, in_primal = traits.n_support > _CROWDED_SHARE * traits.n_rows, traits.in_primal
+        folds = self.deal(starts, rows, near.targets, coef, crowded)
+        if len(near.indices) == 1 and not in_primal[0]:
+            gram = planned_gram(gram, Use.FOLDS, rows, budget.n_bytes, team)
+        diagonal, in_dual = np.zeros(len(rows)), repeated(~in_primal, starts)
+        diagonal[in_dual] = self._diagonal(gram, rows[in_dual], team)
+        max_steps = traits.steps + _STEPS_A_ROW * np.diff(starts) + _LEAST_STEPS
+        max_steps = np.minimum(max_steps, budget.max_steps)
         # The rows that stay take over the weight of those that leave. Otherwise, at a small C, the
         # folds' values would be smaller than the model's, and the sigmoid too steep.
-        boost = 1 / (1 - (1 if crowded else len(dealt) / len(part.rows)) / self.n_folds)
-        problem = Formulation(settings, rows, signs, boost * part.weights[near], 1.0).problem
+        dealt_share = np.where(crowded, 1.0, traits.n_support / traits.n_rows)
+        boost = repeated(1 / (1 - dealt_share / self.n_folds), starts)
+        # A nu solution is also that of the C problem whose C is its bound.
+        settings = replace(self._fitter.settings, nu=None, C=1.0)
+        bounds = repeated(traits.unit, starts) * (boost * near.weights)
+        whole = Formulation(settings, rows, near.targets, bounds, 1.0, None, starts).batch
         # If the values vary by less than the solver resolves, it stops at one of many points that
         # look alike to it. A fold must then start from zero, as the model did, to resemble it.
-        warm = tolerance >= problem.tol and not in_primal
+        tolerance = _TOLERANCE * np.minimum(1.0, traits.deviation)
+        warmth = boost * repeated((tolerance >= whole.tol) & ~in_primal, starts)
+        start = warmth * coef, warmth * sums
         if not budget.polish:
-            problem.tol = max(problem.tol, tolerance)
-        variables, start = problem.variables, (boost * coef, boost * sums)
-        scores: Array = sums[0].copy()
-        scores[dealt] = np.nan
-        for held in folds:
-            problem.variables = variables.copy()
-            problem.variables[2:, held] = 0  # pinned at zero, a row still has its score kept
-            if warm:
-                restart(problem, *start, gram, team)
-            if in_primal:
-                fold = solve(problem, gram, budget, team)
-            else:
-                fold = Solver(problem, gram, budget, team).solve()
-            if not (fold.outcome == Outcome.SOLVED or (in_primal and fold.is_sound)):
+            whole.tol = np.maximum(whole.tol, tolerance)
+
+        def solve_one(k: int, problem: Problem, budget: Budget, team: Team) -> Solution:
+            if in_primal[k]:
+                return solve(problem, gram, budget, team)
+            found = Solver(problem, gram, budget, team).solve()
+            if traits.needs_float64[k]:
+                found.sums = _precise_sums(found.coef, problem.rows, gram, team)
+            return found
+
+        scores, going = np.where(folds < 0, sums[0], np.nan), np.ones(len(whole), bool)
+        for fold in range(folds.max() + 1):
+            batch, held = replace(whole, variables=whole.variables.copy()), folds == fold
+            np.copyto(batch.variables[2:], 0.0, where=held)  # pinned, a row still has its score kept
+            batch.restart(*start)
+            found = solve_batch(
+                batch, gram, budget, team, near.at_once, solve_one, max_steps, in_primal
+            )
+            solved = found.status == SOLVED
+            for k in np.flatnonzero(in_primal & ~solved).tolist():
+                solved[k] = found.singles[k].is_sound
+            if not (going := going & solved).any():
                 break
-            found = (_precise_sums(fold.coef, rows, gram, team) if blurred else fold.sums)[0]
-            scores[held] = found[held] + fold_shift(diagonal, coef, sums[0], fold.coef, found)
+            shifts = fold_shifts(starts, diagonal, coef, sums[0], found.coef, found.sums[0])
+            shifts[~going] = np.nan
+            np.copyto(scores, found.sums[0] + repeated(shifts, starts), where=held)
         return scores
 
-    def _deal(self, dealt: Array, coef: Array, signs: Array, rows: Array) -> list[Array]:
-        """Folds of the places, each with its share of either class's support vectors and others."""
-        shuffled = dealt[np.lexsort((self._ranks[rows[dealt]], signs[dealt], coef[dealt] == 0))]
-        return [shuffled[fold :: self.n_folds] for fold in range(min(self.n_folds, len(dealt)))]
+
+def _scores_and_traits(
+    pairs: PairSet, solutions: Solutions, machines: Machines, team: Team
+) -> tuple[Array, _Traits]:
+    """The machines' own scores, above their error bounds, and what else their folds go by."""
+    starts, n_rows = pairs.starts, np.diff(pairs.starts)
+    sums = solutions.sums * (1.0 if machines.scale is None else repeated(machines.scale, starts))
+    centred = sums[0] - repeated(totals(sums[0], starts) / n_rows, starts)
+    deviation = np.sqrt(totals(centred * centred, starts) / n_rows)
+    needs_float64, in_primal = np.zeros((2, len(n_rows)), bool)
+    for k, solution in solutions.singles.items():
+        part, in_primal[k] = slice(starts[k], starts[k + 1]), solution.weights is not None
+        if pairs.gram.allows_float32 and sums[1, part].max() > _COARSE_BOUND * deviation[k]:
+            sums[:, part] = _precise_sums(machines.coef[part], pairs.rows[part], pairs.gram, team)
+            needs_float64[k], deviation[k] = True, sums[0, part].std()
+    n_support = np.add.reduceat(machines.coef != 0, starts[:-1], dtype=np.intp)
+    unit, steps = machines.unit, machines.steps
+    return sums, _Traits(n_rows, n_support, unit, steps, deviation, needs_float64, in_primal)
 
 
 def _precise_sums(coef: Array, rows: Array, gram: Gram, team: Team) -> Array:
     """The scores of these rows and their error bounds, worked out afresh in float64."""
     support = coef.nonzero()[0]
     return gram.sums(rows[support], coef[support], rows, True, team)[0]
-
-
-def _near_the_margin(values: Array, signs: Array, coef: Array) -> Array:
-    """The places of the support vectors, and of as many rows of each class next in line."""
-    near = coef != 0
-    count = max(int(np.count_nonzero(near)), _LEAST_RESERVES)
-    for sign in (1, -1):
-        others = np.flatnonzero(~near & (signs == sign))
-        if len(others) > count:
-            margins = sign * values[others]
-            others = others[margins <= np.partition(margins, count - 1)[count - 1]]
-        near[others] = True
-    return np.flatnonzero(near)

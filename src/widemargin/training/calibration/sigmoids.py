@@ -13,9 +13,11 @@ from widemargin.engine.predict.platt import cautious_platt, log_loss
 from widemargin.engine.rows.scans import hash_rows
 from widemargin.engine.rows.table import Table
 from widemargin.engine.runtime.team import Team
+from widemargin.engine.solver.batch import totals
 from widemargin.model.probabilities import Calibration
-from widemargin.training.pair_values import PairValues
 from widemargin.training.training_set import TrainingSet
+
+from .pair_values import PairValues
 
 LEAST_ROWS = 2
 """A class needs this many distinct rows for some to be held out."""
@@ -29,25 +31,27 @@ _NOTABLE_EXCESS = 1.25  # nor are copies that raise the number of observations b
 # How much worse a sigmoid may do on unseen rows, as a factor and a sum, to suit repeated rows.
 _LOSS_FACTOR, _LOSS_ALLOWANCE = 1.05, 0.003
 _UNSEEN_SHARES = (1 / 16, 1 / 5, 1 / 2, 4 / 5, 15 / 16)
+# A smaller pair's sigmoid takes so little time that threads would only pass the GIL to and fro.
+_THREADED_ROWS = 300
 
 
 class Sigmoid(NamedTuple):
     """The logit is slope * value + offset. With no evidence it would be `prior_logit`.
 
-    The fields may also be arrays, with an entry for each pair.
+    The fields have an entry for each pair.
     """
 
-    slope: float
-    offset: float
-    prior_logit: float
+    slope: Array
+    offset: Array
+    prior_logit: Array
 
-    def scaled(self, factor: float) -> Sigmoid:
+    def scaled(self, factor: Array | float) -> Sigmoid:
         """With every logit `factor` times as far from the prior's."""
         offset = self.prior_logit + factor * (self.offset - self.prior_logit)
         return Sigmoid(factor * self.slope, offset, self.prior_logit)
 
     def calibration(self) -> Calibration:
-        return Calibration(np.asarray(self.slope), np.asarray(self.offset))
+        return Calibration(self.slope, self.offset)
 
 
 def effective_count(weights: Array) -> float:
@@ -65,56 +69,83 @@ class SigmoidFitter:
     def __init__(self, data: TrainingSet) -> None:
         self._data = data
         by_class = np.split(data.weights, data.class_starts[1:-1])
-        self._sizes = [len(weights) for weights in by_class]
-        self._totals = [float(weights.sum()) for weights in by_class]
-        self._counts = [effective_count(weights) for weights in by_class]
+        self._sizes = np.diff(data.class_starts)
+        self._totals = np.array([weights.sum() for weights in by_class])
+        self._counts = np.array([effective_count(weights) for weights in by_class])
         self._relaxation = min(max(len(by_class) - 1, _LEAST_RELAXATION), _MOST_RELAXATION)
         # Whole-number weights cannot be told from copies of a row.
         whole = (data.weights == np.round(data.weights)).all()
         self._has_copies = whole and data.weights.max() > 1
         self._row_weight = 1.0 if whole else float(np.median(data.weights))
 
-    def fit(self, negative: int, positive: int, values: PairValues) -> tuple[Sigmoid, Array]:
-        """The sigmoid of these two classes, and the held-out values that it went by."""
-        weights = self._data.weights[values.rows]
-        held_out = values.held_out
-        if not np.isfinite(held_out).all():
-            held_out = self._pessimistic(values, weights)
-        held_out, trained = _drawn_in(held_out, values)
-        values = values._replace(trained=trained)
-        totals = self._totals[negative], self._totals[positive]
-        counts = self._counts[negative], self._counts[positive]
-        doubt = self._doubt(counts[0]) + self._doubt(counts[1])
-        share = min(max(totals[1] / sum(totals), 1 / _MOST_ROWS), 1 - 1 / _MOST_ROWS)
+    def fit(
+        self, negative: Array, positive: Array, values: PairValues, team: Team
+    ) -> tuple[Sigmoid, Array]:
+        """The sigmoids of these pairs of classes, and the held-out values that they went by."""
+        weights, starts = self._data.weights[values.rows], values.starts
+        values = self._tamed(values, weights)
+        held_out, trained, is_positive = values.held_out, values.trained, values.positive
+        total, counts = self._totals[negative] + self._totals[positive], self._counts
+        doubt = self._doubt(counts[negative]) + self._doubt(counts[positive])
+        share = np.clip(self._totals[positive] / total, 1 / _MOST_ROWS, 1 - 1 / _MOST_ROWS)
         # This is the effective count of the two classes' rows together.
-        count = (counts[1] / share) ** share * (counts[0] / (1 - share)) ** (1 - share)
-        n_rows = min(sum(totals) / self._row_weight, _MOST_ROWS)
+        count = (counts[positive] / share) ** share * (counts[negative] / (1 - share)) ** (1 - share)
+        n_rows = np.minimum(total / self._row_weight, _MOST_ROWS)
         prior = (n_rows * share + 0.5) / (n_rows + 1)
-        prior_logit = math.log(prior / (1 - prior))
-        labels = values.positive, weights, prior
+        untested = np.minimum(self._sizes[negative], self._sizes[positive]) < LEAST_ROWS
+        copies_matter = np.zeros(len(prior), bool)
+        if self._has_copies:
+            moved = totals(weights * ((weights > 1) & (held_out != trained)), starts)
+            copies_matter = (n_rows > _NOTABLE_EXCESS * count) | (moved > _NOTABLE_SHARE * n_rows)
+            copies_matter &= ~untested
+        evidence = np.column_stack([prior, doubt, np.where(untested, math.inf, count)]).tolist()
+        bounds = starts.tolist()
 
-        if min(self._sizes[negative], self._sizes[positive]) < LEAST_ROWS:
+        def fit_pair(k: int, team: Team) -> tuple[float, float]:
+            part = slice(bounds[k], bounds[k + 1])
+            if copies_matter[k]:
+                return self._with_copies(values.of_pair(k), weights[part], n_rows[k], *evidence[k])
+            rows = held_out[part], trained[part], is_positive[part], weights[part]
+            return cautious_platt(*rows, *evidence[k])
+
+        at_once = len(prior) if len(weights) >= _THREADED_ROWS * len(prior) else 1
+        slope, offset = np.array(team.map(fit_pair, range(len(prior)), at_once)).T
+        sigmoids = Sigmoid(slope, offset, np.log(prior / (1 - prior)))
+        if untested.any():
             # Nothing was held out, so nothing tests the boundary. One row shows where its class
             # is as well as another single row does, but less well than many rows show theirs.
-            found = cautious_platt(held_out, held_out, *labels, doubt, math.inf)
-            return Sigmoid(*found, prior_logit).scaled(math.sqrt(2 / len(weights))), held_out
+            doubted = sigmoids.scaled(np.sqrt(2 / np.diff(starts)))
+            sigmoids = Sigmoid(*np.where(untested, doubted, sigmoids))
+        return sigmoids, held_out
 
-        copies_matter = self._has_copies and (
-            n_rows > _NOTABLE_EXCESS * count
-            or weights[(weights > 1) & (held_out != values.trained)].sum() > _NOTABLE_SHARE * n_rows
-        )
-        if copies_matter:
-            copy_out = self._without_one_copy(values, held_out, weights)
-            held_out = np.where(self._contested[values.rows], copy_out, held_out)
-        found = cautious_platt(held_out, values.trained, *labels, doubt, count)
-        if copies_matter:
-            doubt = self._doubt(n_rows * (1 - prior)) + self._doubt(n_rows * prior)
-            found = _suit_copies(found, held_out, copy_out, values.trained, *labels, doubt, n_rows)
-        return Sigmoid(*found, prior_logit), held_out
+    def _tamed(self, values: PairValues, weights: Array) -> PairValues:
+        """With copies of the held-out and training values, in which none is missing or far out."""
+        values = values._replace(held_out=values.held_out.copy(), trained=values.trained.copy())
+        sizes = np.maximum(np.abs(values.held_out), np.abs(values.trained))
+        unusual = np.logical_or.reduceat(~(sizes <= _FAR_VALUE), values.starts[:-1])
+        for k in np.flatnonzero(unusual).tolist():
+            pair = values.of_pair(k)
+            held_out = pair.held_out
+            if not np.isfinite(held_out).all():
+                held_out = self._pessimistic(pair, weights[values.starts[k] : values.starts[k + 1]])
+            pair.held_out[:], pair.trained[:] = _drawn_in(held_out, pair)
+        return values
 
-    def _doubt(self, count: float) -> float:
+    def _with_copies(
+        self, pair: PairValues, weights: Array, n_rows: float, prior: float, doubt: float, count: float
+    ) -> tuple[float, float]:
+        """The slope and offset of a pair with many repeated rows. It updates `pair.held_out`."""
+        held_out, labels = pair.held_out, (pair.positive, weights, prior)
+        copy_out = self._without_one_copy(pair, held_out, weights)
+        np.copyto(held_out, copy_out, where=self._contested[pair.rows])
+        found = cautious_platt(held_out, pair.trained, *labels, doubt, count)
+        doubt = float(self._doubt(n_rows * np.array([1 - prior, prior])).sum())
+        return _suit_copies(found, held_out, copy_out, pair.trained, *labels, doubt, n_rows)
+
+    def _doubt(self, count: Array) -> Array:
         """After n observations of a class, Platt gives the other class a chance of 1 / (n + 2)."""
-        return 1 / (max(count, self._relaxation * (count - _FEW_ROWS)) + 2)
+        doubt: Array = 1 / (np.maximum(count, self._relaxation * (count - _FEW_ROWS)) + 2)
+        return doubt
 
     def _bound_share(self, values: PairValues, weights: Array) -> Array:
         """Each coefficient as a share of its bound."""

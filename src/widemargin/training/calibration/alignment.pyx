@@ -16,10 +16,18 @@ with a close neighbour do not outweigh the many without.
 
 from libc.math cimport fabs, fmax
 
+import numpy as np
+
 # Least squares, reweighted by 1 / |residual|, tends to the least absolute deviations.
 cdef enum:
     REWEIGHTINGS = 6
 cdef double LEAST_RESIDUAL = 1e-3  # as a share of the mean residual, to keep each weight finite
+
+
+cdef struct Fitted:
+    # A decision function on some rows. scores = K @ coef, which leaves out the intercept.
+    const double* coef
+    const double* scores
 
 
 cdef struct Line:
@@ -71,11 +79,18 @@ cdef double score_shift(Py_ssize_t size, const double* diagonal, Fitted model,
     return line.shift
 
 
-def fold_shift(const double[::1] diagonal, const double[::1] coef, const double[::1] scores,
-               const double[::1] fold_coef, const double[::1] fold_scores):
-    """What to add to a fold's scores to put them among the model's. There must be some support."""
-    cdef double shift
+def fold_shifts(const Py_ssize_t[::1] starts, const double[::1] diagonal, const double[::1] coef,
+                const double[::1] scores, const double[::1] fold_coef,
+                const double[::1] fold_scores):
+    """What to add to each problem's fold scores to put them among the model's. Problem k has the
+    entries `starts[k]:starts[k + 1]`, and must have some support."""
+    result = np.empty(starts.shape[0] - 1)
+    cdef double[::1] shifts = result
+    cdef Py_ssize_t k, at
     with nogil:
-        shift = score_shift(diagonal.shape[0], &diagonal[0], Fitted(&coef[0], &scores[0]),
-                            Fitted(&fold_coef[0], &fold_scores[0]))
-    return shift
+        for k in range(shifts.shape[0]):
+            at = starts[k]
+            shifts[k] = score_shift(
+                starts[k + 1] - at, &diagonal[at], Fitted(&coef[at], &scores[at]),
+                Fitted(&fold_coef[at], &fold_scores[at]))
+    return result

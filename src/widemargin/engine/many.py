@@ -1,0 +1,66 @@
+"""Solves many problems over one `Gram`: the small ones together, and the rest one by one."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from widemargin.core.arrays import Array
+from widemargin.engine.gram.grams import Gram
+from widemargin.engine.runtime.team import Team
+from widemargin.engine.solver.batch import Batch, Solutions
+from widemargin.engine.solver.problem import Problem, Solution
+from widemargin.engine.solver.rounds import Budget, stages
+from widemargin.engine.solver.small_problems import SmallProblems
+from widemargin.engine.solving import REGULARIZED_LINEAR_AIM, solve
+
+MOST_VARIABLES = 700
+"""Of a small problem. Above this, float32 gains more than Python costs."""
+_MOST_COST = 1e8  # cycles, after which a small problem is left to the methods for hard ones
+_BYTES_A_VALUE = 24  # of a small problem's block, with room for a Newton step
+# A smaller problem is mostly Python, so threads would only pass the GIL to and fro.
+_THREADED_ROWS = 160
+
+SolveOne = Callable[[int, Problem, Budget, Team], Solution]
+"""Solves a problem by itself, given its place in the batch."""
+
+
+def solve_batch(
+    batch: Batch,
+    gram: Gram,
+    budget: Budget,
+    team: Team,
+    at_once: int = 1,
+    solve_one: SolveOne | None = None,
+    max_steps: Array | None = None,
+    alone: Array | None = None,
+) -> Solutions:
+    """Each problem has the whole `budget`, or its own entry of `max_steps`, and there is memory for
+    `at_once` budgets. Those in the mask `alone` go to `solve_one` whatever their size."""
+    solutions = Solutions(batch.starts, len(batch.rows), len(batch.groups))
+    if max_steps is None:
+        max_steps = np.empty(len(batch))
+        max_steps.fill(budget.max_steps)
+    may_be_small = len(batch.groups) <= MOST_VARIABLES * len(batch)
+    if (may_be_small or len(batch) > 1) and (lines := gram.line_source()) is not None:
+        aim = REGULARIZED_LINEAR_AIM if batch.regularized and gram.is_linear else Problem.aim
+        goes = np.array(stages(aim, _MOST_COST, budget.polish))
+        allowed = max_steps if alone is None else max_steps * ~alone
+        job = SmallProblems(batch, solutions, lines, MOST_VARIABLES, allowed, goes, budget.relax)
+        team.run(job, int(at_once * budget.n_bytes / (_BYTES_A_VALUE * job.largest**2 + 1)))
+        if not job.n_left:
+            return solutions
+
+    def solve_left(k: int, team: Team) -> None:
+        problem = batch.scored_problem(k, gram, team)
+        own = replace(budget, max_steps=int(max_steps[k]))
+        found = solve_one(k, problem, own, team) if solve_one else solve(problem, gram, own, team)
+        solutions.put(k, batch.places(k), found)
+
+    left = np.flatnonzero(solutions.status == 0)
+    if len(left) > 1 and np.diff(batch.starts)[left].max() < _THREADED_ROWS:
+        at_once = 1
+    team.map(solve_left, left.tolist(), at_once)
+    return solutions

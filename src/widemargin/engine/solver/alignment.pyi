@@ -1,5 +1,0 @@
-from widemargin.core.arrays import Array
-
-def fold_shift(
-    diagonal: Array, coef: Array, scores: Array, fold_coef: Array, fold_scores: Array
-) -> float: ...

@@ -1,0 +1,3 @@
+from widemargin.core.arrays import Array
+
+def meet_sums(starts: Array, variables: Array, groups: Array, sums: Array) -> None: ...

@@ -1,0 +1,231 @@
+"""Solves the small problems of a batch without the GIL.
+
+`Solver` would spend most of such a problem in Python. Here each is one working set in float64,
+whose kernel lines then give its gradients afresh. One that this does not prove solved is left.
+"""
+
+from libc.math cimport INFINITY, NAN, fabs, isfinite
+from libc.stdint cimport uint8_t
+
+from widemargin.engine.gram.blocks cimport Block
+from widemargin.engine.runtime.jobs cimport Job, Stop, allocate, release
+from .optimality cimport BETA, HI, LO, P
+from .smo cimport Certificate, Limits, WorkingSet
+
+# The rows of `Solutions.figures`.
+cdef enum:
+    STATUS, FIRST_MULTIPLIER, LAST_MULTIPLIER, TOP, BOTTOM, VIOLATION, OBJECTIVE
+    STEPS, ROUNDS, KERNEL_VALUES, FIGURE_COUNT
+
+# The values of STATUS.
+cdef enum:
+    LEFT, PROVED, OUT_OF_STEPS
+
+N_FIGURES, SOLVED = FIGURE_COUNT, PROVED
+
+cdef enum:
+    SET_UP_COST = 3000  # cycles for a problem, besides its kernel values and steps
+    VALUE_COST = 8  # cycles for each value of its block, with the steps that use them
+    MOST_PASSES = 12  # of SMO and fresh gradients, which is enough for the share below
+
+# Where `tol` is in units of the margin, a pass leaves this share of the gap, since the margin is
+# known only as well as the gap is. A smaller share would solve beyond what is asked.
+cdef double PASS_SHARE = 0.01
+
+
+cdef struct Arranged:
+    # One problem in the order of its working set, which has the `split` variables of group 0 first.
+    Py_ssize_t size, split
+    Py_ssize_t* variables  # their places in the batch
+    Py_ssize_t* rows  # their rows in the source of lines
+    double* p
+    double* scores
+    double* errors
+
+
+cdef class SmallProblems(Job):
+    """Solves the problems of a `Batch` with up to `most_variables`, and writes to `solutions`.
+
+    `lines` is a `LineSource`. Problem k may take `max_steps[k]` steps, and is left if that is 0.
+    `stages` has a share of the tolerance to aim for and a cost to give up at, for each go of SMO.
+    """
+
+    cdef readonly Py_ssize_t largest
+    cdef Py_ssize_t most_variables, side_bits, n_groups
+    cdef bint regularized, computes
+    cdef double relax
+    cdef const Py_ssize_t[::1] starts, rows
+    cdef const uint8_t[::1] groups
+    cdef const double[::1] tol, least_margin, max_steps, noise, factors
+    cdef const double[:, ::1] variables, stages
+    cdef double[::1] beta, coef
+    cdef double[:, ::1] sums, figures
+    cdef object new_block
+
+    def __init__(self, batch, solutions, lines, Py_ssize_t most_variables, max_steps, stages,
+                 double relax):
+        self.starts, self.variables, self.groups = batch.starts, batch.variables, batch.groups
+        self.tol, self.least_margin = batch.tol, batch.least_margin
+        self.n_groups, self.regularized = batch.n_groups, batch.regularized
+        self.rows = batch.rows if lines.order is None else lines.order[batch.rows]
+        self.side_bits = self.groups.shape[0] > self.rows.shape[0]
+        self.beta, self.sums, self.figures = solutions.beta, solutions.sums, solutions.figures
+        self.coef = self.beta
+        if self.side_bits:
+            self.coef = solutions.coef
+        self.new_block, self.computes = lines.new_block, lines.computes
+        self.noise, self.factors = lines.noise, lines.factors
+        self.most_variables, self.max_steps = most_variables, max_steps
+        self.stages, self.relax = stages, relax
+        cdef Py_ssize_t k, count = self.tol.shape[0]
+        cdef double cost = 0
+        for k in range(count):
+            if self.takes(k):
+                self.largest = max(self.largest, self.size_of(k))
+                cost += SET_UP_COST + VALUE_COST * self.size_of(k) * self.size_of(k)
+        self.divide(count, cost / count, 1)
+
+    @property
+    def n_left(self):
+        cdef Py_ssize_t k, count = 0
+        for k in range(self.n_items):
+            count += self.figures[STATUS, k] == LEFT
+        return count
+
+    cdef inline Py_ssize_t size_of(self, Py_ssize_t k) noexcept nogil:
+        return (self.starts[k + 1] - self.starts[k]) << self.side_bits
+
+    cdef inline bint takes(self, Py_ssize_t k) noexcept nogil:
+        return self.size_of(k) <= self.most_variables and self.max_steps[k] > 0
+
+    def finish(self, Stop stop not None):
+        self.work(stop)
+
+    def work(self, Stop stop not None):
+        if self.largest == 0:
+            return
+        cdef Block block = self.new_block(self.largest)
+        cdef WorkingSet work = WorkingSet.__new__(WorkingSet)
+        cdef Py_ssize_t k, start
+        cdef double unpolled = 0
+        cdef Arranged problem
+        work.reserve(block)
+        problem.p = <double*>allocate(self.largest * (3 * sizeof(double) + 2 * sizeof(Py_ssize_t)))
+        problem.scores, problem.errors = problem.p + self.largest, problem.p + 2 * self.largest
+        problem.variables = <Py_ssize_t*>(problem.p + 3 * self.largest)
+        problem.rows = problem.variables + self.largest
+        try:
+            with nogil:
+                start = self.claim()
+                while start < self.n_items:
+                    for k in range(start, min(start + self.items_per_task, self.n_items)):
+                        if self.takes(k):
+                            self.arrange(k, &problem, work)
+                            unpolled += self.solve(k, &problem, work, stop)
+                            unpolled = stop.poll_after(unpolled)
+                    start = self.claim()
+        finally:
+            release(problem.p)
+
+    cdef void arrange(self, Py_ssize_t k, Arranged* problem, WorkingSet work) noexcept nogil:
+        """Make problem k the working set."""
+        cdef Py_ssize_t group, v, i = 0, first = self.starts[k] << self.side_bits
+        for group in range(self.n_groups):
+            for v in range(first, first + self.size_of(k)):
+                if self.groups[v] == group:
+                    problem.variables[i], problem.rows[i] = v, self.rows[v >> self.side_bits]
+                    problem.p[i] = self.variables[P, v]
+                    work.set_variable(i, problem.p[i], self.variables[BETA, v],
+                                      self.variables[LO, v], self.variables[HI, v])
+                    i += 1
+            if group == 0:
+                problem.split = i
+        problem.size = i
+        work.block.cover(problem.rows, problem.size)
+        work.begin(problem.split, self.bias_of(work), 1)
+
+    cdef double bias_of(self, WorkingSet work) noexcept nogil:
+        """A regularised bias, or NaN for a free one."""
+        cdef double total = 0
+        cdef Py_ssize_t i
+        if not self.regularized:
+            return NAN
+        for i in range(work.block.size):
+            total += work.beta[i]
+        return total
+
+    cdef double solve(self, Py_ssize_t k, Arranged* problem, WorkingSet work,
+                      Stop stop) except -1 nogil:
+        """Run SMO until fresh gradients look optimal, or it gives up. Returns the cost."""
+        cdef Certificate found = self.certify(problem, work)
+        cdef double target, cost = 0, steps = 0
+        cdef Py_ssize_t i, go, steps_left
+        for _ in range(MOST_PASSES):
+            target = self.tolerance(k, &found)
+            if not self.stages[0, 0] * target < found.gap < INFINITY:
+                break
+            if steps >= self.max_steps[k] or cost >= self.stages[0, 1]:
+                break
+            if self.least_margin[k]:
+                target = max(target, PASS_SHARE * found.gap)
+            steps_left = <Py_ssize_t>min(self.max_steps[k] - steps, 1 << 30)
+            for i in range(problem.size):
+                work.start_gradient[i] = problem.p[i] - problem.scores[i]
+            work.begin(problem.split, self.bias_of(work), found.gap)
+            for go in range(self.stages.shape[0]):
+                work.run(Limits(self.stages[go, 0] * target, steps_left, self.stages[go, 1],
+                                self.relax, INFINITY), stop)
+            steps, cost = steps + work.steps, cost + work.cost
+            found = self.certify(problem, work)
+        self.write(k, problem, work, &found, steps)
+        return SET_UP_COST + cost + VALUE_COST * work.block.n_filled * problem.size
+
+    cdef Certificate certify(self, Arranged* problem, WorkingSet work) noexcept nogil:
+        cdef double noise = 0
+        cdef Py_ssize_t i
+        for i in range(problem.size):
+            noise += fabs(work.beta[i]) * self.noise[problem.rows[i]]
+        for i in range(problem.size):
+            problem.errors[i] = noise * self.factors[problem.rows[i]]
+        return work.certify(problem.p, problem.errors, problem.scores)
+
+    cdef inline double tolerance(self, Py_ssize_t k, const Certificate* found) noexcept nogil:
+        if not self.least_margin[k]:
+            return self.tol[k]
+        return margin_tolerance(self.tol[k], self.least_margin[k], found.top[0], found.bottom[0],
+                                found.top[1], found.bottom[1])
+
+    cdef void write(self, Py_ssize_t k, const Arranged* problem, WorkingSet work,
+                    const Certificate* found, double steps) noexcept nogil:
+        cdef Py_ssize_t i, row
+        for i in range(problem.size):
+            self.beta[problem.variables[i]] = work.beta[i]
+            row = problem.variables[i] >> self.side_bits
+            self.sums[0, row], self.sums[1, row] = problem.scores[i], problem.errors[i]
+        if self.side_bits:
+            for row in range(self.starts[k], self.starts[k + 1]):
+                self.coef[row] = self.beta[2 * row] + self.beta[2 * row + 1]
+        cdef double[FIGURE_COUNT] figures
+        figures[STATUS] = LEFT
+        if found.violation <= self.tolerance(k, found) and isfinite(found.objective):
+            figures[STATUS] = PROVED
+        elif steps >= self.max_steps[k] and isfinite(found.objective):
+            figures[STATUS] = OUT_OF_STEPS
+        figures[FIRST_MULTIPLIER] = found.multipliers[0]
+        figures[LAST_MULTIPLIER] = found.multipliers[self.n_groups - 1]
+        figures[TOP], figures[BOTTOM] = found.top[0], found.bottom[0]
+        figures[VIOLATION], figures[OBJECTIVE] = found.violation, found.objective
+        figures[STEPS], figures[ROUNDS] = steps, steps > 0
+        figures[KERNEL_VALUES] = self.computes * work.block.n_filled * problem.size
+        for i in range(self.figures.shape[0]):
+            self.figures[i, k] = figures[i]
+
+
+cpdef double margin_tolerance(double tol, double least_margin, double top_0, double bottom_0,
+                              double top_1, double bottom_1) noexcept nogil:
+    """`tol` times the least that the margin can be, given the two groups' extreme gradients."""
+    cdef double least = min(top_1, bottom_1) if isfinite(top_1) else bottom_1
+    cdef double most = max(top_0, bottom_0) if isfinite(bottom_0) else top_0
+    if max(top_1, bottom_1) - min(top_0, bottom_0) <= 2 * least_margin:
+        return max(tol, 4) * least_margin  # It has vanished: nothing to refine.
+    return tol * max((least - most) / 2, least_margin)

@@ -1,0 +1,6 @@
+from widemargin.core.arrays import Array
+
+def near_the_margin(starts: Array, margins: Array, signs: Array, coef: Array) -> Array: ...
+def deal(
+    starts: Array, shuffled: Array, signs: Array, coef: Array, crowded: Array, n_folds: int
+) -> Array: ...
