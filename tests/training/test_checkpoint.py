@@ -242,7 +242,7 @@ def obstruct(monkeypatch):
     ("name", "code"), [("replace", errno.EACCES), ("fsync", errno.ENOSPC), ("open", errno.EIO)]
 )
 def test_a_save_that_fails_is_made_next_time(name, code, path, obstruct, monkeypatch):
-    X, y = sample(n_rows=600)
+    X, y = sample(n_rows=800)
     monkeypatch.setattr(checkpoint, "open", open, raising=False)
     failures = obstruct(checkpoint if name == "open" else os, name, 2, code)
     wm.train(X, y, checkpoint=path, **FORMS["binary"])
@@ -266,7 +266,7 @@ def test_the_last_save_and_the_first_read_wait_for_a_busy_file(path, obstruct, m
 def test_a_lasting_failure_warns_and_costs_neither_the_model_nor_the_ctrl_c(
     path, obstruct, monkeypatch
 ):
-    X, y = sample(n_rows=600)
+    X, y = sample(n_rows=800)
     monkeypatch.setattr(checkpoint, "LASTING_FAILURE", 0.0)
     obstruct(os, "replace", 10**9)
     with pytest.warns(UserWarning, match="cannot be saved: Permission denied") as caught:

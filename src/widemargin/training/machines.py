@@ -78,6 +78,11 @@ class MachineTable:
         for k, remark in machines.remarks.items():
             self.remarks[int(indices[k])] = remark
 
+    def cells(self, index: int, rows: Array) -> Array:
+        """The places in the flattened `coef` of some merged rows of one pair."""
+        _, own_rows, cells, _ = pair_rows(self.class_starts, self.pairs[index : index + 1])
+        return cells[own_rows.searchsorted(rows)]
+
     def totals(self) -> Totals:
         # They are added in the pairs' order, whichever thread finished first.
         objective, violation, rounds, values = zip(*map(self._totals.get, sorted(self._totals)))

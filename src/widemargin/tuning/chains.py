@@ -196,9 +196,7 @@ class _Fold:
             truth, predicted, weights
         )
 
-    def _model(
-        self, stage: _Stage, fields: dict[str, Any], team: Team
-    ) -> Model:
+    def _model(self, stage: _Stage, fields: dict[str, Any], team: Team) -> Model:
         calibration = stage.calibrator and stage.calibrator.finish(stage.table, team)
         model = assemble(
             self.fitter, stage.table, sum(stage.seconds), calibration=calibration, **fields

@@ -163,8 +163,8 @@ class Solutions:
     def _put_figures(self, k: int, solution: Solution) -> None:
         self.figures[:, k] = (
             SOLVED if solution.outcome == Outcome.SOLVED else 0,
-            solution.levels[0],
-            solution.levels[-1],
+            solution.multipliers[0],
+            solution.multipliers[-1],
             *solution.extremes[0],
             solution.violation,
             solution.objective,

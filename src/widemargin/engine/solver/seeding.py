@@ -9,12 +9,16 @@ import numpy as np
 from widemargin.engine.gram.grams import Gram
 from widemargin.engine.runtime.team import Team
 
-from .problem import Problem, fill
+from .feasible import meet_sums
+from .problem import Problem
 from .rounds import Budget
 from .solver import Solver
 
-_LEAST_ROWS, _SAMPLE_STEP = 4000, 6
-_TOLERANCE = 0.1  # of the margin, where `tol` is in its units
+# With no more rows than this, the passes that a seed saves cost less than it does.
+_LEAST_ROWS = 4000
+# The sample has one row in this many. It only has to rank the rows, so it is solved roughly: for
+# this many rounds at most, and to this share of the margin where `tol` is in those units.
+_SAMPLE_STEP, _MOST_ROUNDS, _TOLERANCE = 6, 50, 0.1
 
 
 def seed(problem: Problem, gram: Gram, budget: Budget, team: Team) -> int:
@@ -36,7 +40,7 @@ def seed(problem: Problem, gram: Gram, budget: Budget, team: Team) -> int:
         tol=max(problem.tol, _TOLERANCE) if problem.least_margin else problem.tol,
     )
     computed = seed(sample, gram, budget, team)
-    solution = Solver(sample, gram, replace(budget, max_rounds=50), team).solve()
+    solution = Solver(sample, gram, replace(budget, max_rounds=_MOST_ROUNDS), team).solve()
     support = solution.coef.nonzero()[0]
     if not len(support):
         return computed
@@ -44,7 +48,9 @@ def seed(problem: Problem, gram: Gram, budget: Budget, team: Team) -> int:
         sample.rows[support], solution.coef[support], problem.rows, not gram.allows_float32, team
     )
     order = np.argsort(scores * np.sign(bounds), kind="stable")
-    for group in range(problem.n_groups):
-        members = order[problem.groups[order] == group]
-        beta[members] = fill(np.zeros(len(members)), bounds[members], float(beta[members].sum()))
+    sums = [beta[problem.groups == group].sum() for group in range(problem.n_groups)]
+    ranked = problem.variables.take(order, axis=1)
+    ranked[1] = 0
+    meet_sums(np.array([0, len(order)]), ranked, problem.groups[order], np.array([sums]))
+    beta[order] = ranked[1]
     return computed + solution.kernel_values + more

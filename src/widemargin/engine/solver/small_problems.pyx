@@ -31,6 +31,8 @@ cdef enum:
 # Where `tol` is in units of the margin, a pass leaves this share of the gap, since the margin is
 # known only as well as the gap is. A smaller share would solve beyond what is asked.
 cdef double PASS_SHARE = 0.01
+# A margin that has vanished leaves nothing to refine, so a gap of this many least margins will do.
+cdef double VANISHED_TOL = 4
 
 
 cdef struct Arranged:
@@ -224,8 +226,10 @@ cdef class SmallProblems(Job):
 cpdef double margin_tolerance(double tol, double least_margin, double top_0, double bottom_0,
                               double top_1, double bottom_1) noexcept nogil:
     """`tol` times the least that the margin can be, given the two groups' extreme gradients."""
-    cdef double least = min(top_1, bottom_1) if isfinite(top_1) else bottom_1
-    cdef double most = max(top_0, bottom_0) if isfinite(bottom_0) else top_0
-    if max(top_1, bottom_1) - min(top_0, bottom_0) <= 2 * least_margin:
-        return max(tol, 4) * least_margin  # It has vanished: nothing to refine.
-    return tol * max((least - most) / 2, least_margin)
+    # Each multiplier lies between its group's top and bottom, which bounds the margin.
+    cdef double widest_margin = (max(top_1, bottom_1) - min(top_0, bottom_0)) / 2
+    if widest_margin <= least_margin:
+        return max(tol, VANISHED_TOL) * least_margin
+    cdef double upper_multiplier = min(top_1, bottom_1) if isfinite(top_1) else bottom_1
+    cdef double lower_multiplier = max(top_0, bottom_0) if isfinite(bottom_0) else top_0
+    return tol * max((upper_multiplier - lower_multiplier) / 2, least_margin)

@@ -180,7 +180,9 @@ class FoldSolver:
         scores, going = np.where(folds < 0, sums[0], np.nan), np.ones(len(whole), bool)
         for fold in range(folds.max() + 1):
             batch, held = replace(whole, variables=whole.variables.copy()), folds == fold
-            np.copyto(batch.variables[2:], 0.0, where=held)  # pinned, a row still has its score kept
+            np.copyto(
+                batch.variables[2:], 0.0, where=held
+            )  # pinned, a row still has its score kept
             batch.restart(*start)
             found = solve_batch(
                 batch, gram, budget, team, near.at_once, solve_one, max_steps, in_primal

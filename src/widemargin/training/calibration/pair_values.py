@@ -27,4 +27,6 @@ class PairValues(NamedTuple):
         by_row = self.rows, self.positive, self.coef, self.trained, self.held_out
         rows, positive, coef, trained, held_out = (values[part] for values in by_row)
         starts, unit, term_size = self.starts[k : k + 2] - part.start, self.unit, self.term_size
-        return PairValues(starts, rows, positive, coef, trained, held_out, unit[pair], term_size[pair])
+        return PairValues(
+            starts, rows, positive, coef, trained, held_out, unit[pair], term_size[pair]
+        )

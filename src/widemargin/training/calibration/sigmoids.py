@@ -89,7 +89,9 @@ class SigmoidFitter:
         doubt = self._doubt(counts[negative]) + self._doubt(counts[positive])
         share = np.clip(self._totals[positive] / total, 1 / _MOST_ROWS, 1 - 1 / _MOST_ROWS)
         # This is the effective count of the two classes' rows together.
-        count = (counts[positive] / share) ** share * (counts[negative] / (1 - share)) ** (1 - share)
+        count = (counts[positive] / share) ** share * (counts[negative] / (1 - share)) ** (
+            1 - share
+        )
         n_rows = np.minimum(total / self._row_weight, _MOST_ROWS)
         prior = (n_rows * share + 0.5) / (n_rows + 1)
         untested = np.minimum(self._sizes[negative], self._sizes[positive]) < LEAST_ROWS
@@ -132,7 +134,13 @@ class SigmoidFitter:
         return values
 
     def _with_copies(
-        self, pair: PairValues, weights: Array, n_rows: float, prior: float, doubt: float, count: float
+        self,
+        pair: PairValues,
+        weights: Array,
+        n_rows: float,
+        prior: float,
+        doubt: float,
+        count: float,
     ) -> tuple[float, float]:
         """The slope and offset of a pair with many repeated rows. It updates `pair.held_out`."""
         held_out, labels = pair.held_out, (pair.positive, weights, prior)
