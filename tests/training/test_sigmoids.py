@@ -7,8 +7,12 @@ from scipy.optimize import minimize
 from scipy.special import expit, logit
 
 from widemargin.engine.predict.platt import cautious_platt, fit_logistic
-from widemargin.engine.solver.alignment import fold_shift
+from widemargin.training.calibration.alignment import fold_shifts
 from widemargin.training.calibration.sigmoids import effective_count
+
+
+def fold_shift(diagonal, *fits):
+    return fold_shifts(np.array([0, len(diagonal)]), diagonal, *fits)[0]
 
 
 def scores(seed, n_rows=200, gap=1.0):

@@ -40,27 +40,27 @@ def solve_batch(
     """Each problem has the whole `budget`, or its own entry of `max_steps`, and there is memory for
     `at_once` budgets. Those in the mask `alone` go to `solve_one` whatever their size."""
     solutions = Solutions(batch.starts, len(batch.rows), len(batch.groups))
-    if max_steps is None:
-        max_steps = np.empty(len(batch))
-        max_steps.fill(budget.max_steps)
-    may_be_small = len(batch.groups) <= MOST_VARIABLES * len(batch)
-    if (may_be_small or len(batch) > 1) and (lines := gram.line_source()) is not None:
+    left = None
+    may_be_small = len(batch.tol) > 1 or len(batch.groups) <= MOST_VARIABLES
+    if may_be_small and (lines := gram.line_source()) is not None:
         aim = REGULARIZED_LINEAR_AIM if batch.regularized and gram.is_linear else Problem.aim
-        goes = np.array(stages(aim, _MOST_COST, budget.polish))
-        allowed = max_steps if alone is None else max_steps * ~alone
+        goes = stages(aim, _MOST_COST, budget.polish)
+        allowed = budget.max_steps if max_steps is None else max_steps
+        if alone is not None:
+            allowed = np.where(alone, 0.0, allowed)
         job = SmallProblems(batch, solutions, lines, MOST_VARIABLES, allowed, goes, budget.relax)
         team.run(job, int(at_once * budget.n_bytes / (_BYTES_A_VALUE * job.largest**2 + 1)))
-        if not job.n_left:
+        if not (left := job.left()):
             return solutions
 
     def solve_left(k: int, team: Team) -> None:
         problem = batch.scored_problem(k, gram, team)
-        own = replace(budget, max_steps=int(max_steps[k]))
+        own = budget if max_steps is None else replace(budget, max_steps=int(max_steps[k]))
         found = solve_one(k, problem, own, team) if solve_one else solve(problem, gram, own, team)
         solutions.put(k, batch.places(k), found)
 
-    left = np.flatnonzero(solutions.status == 0)
+    left = left or list(range(len(batch)))
     if len(left) > 1 and np.diff(batch.starts)[left].max() < _THREADED_ROWS:
         at_once = 1
-    team.map(solve_left, left.tolist(), at_once)
+    team.map(solve_left, left, at_once)
     return solutions

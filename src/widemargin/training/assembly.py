@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from operator import attrgetter
 from typing import Any, Protocol
 
 import numpy as np
@@ -17,7 +18,19 @@ from .coefficient_layout import lay_out
 from .machines import MachineTable
 from .training_set import TrainingSet
 
-_PARAMS = ("task", "C", "nu", "epsilon", "degree", "coef0", "tol", "bias", "standardize")
+_PARAMS = (
+    "task",
+    "C",
+    "nu",
+    "epsilon",
+    "degree",
+    "coef0",
+    "tol",
+    "bias",
+    "standardize",
+    "probability",
+)
+_params_of = attrgetter(*_PARAMS)
 
 
 class Fit(Protocol):
@@ -36,13 +49,12 @@ class Fit(Protocol):
 def assemble(fitter: Fit, table: MachineTable, seconds: float, **fields: Any) -> Model:
     """`fields` are further fields of the Model."""
     data, settings, kernel = fitter.data, fitter.settings, fitter.kernel
-    support, coef, codes = lay_out(data, table.coef, table.unit)
+    support, coef, n_support = lay_out(data, table.coef, table.unit)
 
-    params = {name: getattr(settings, name) for name in (*_PARAMS, "probability")}
+    params = dict(zip(_PARAMS, _params_of(settings)))
     params |= {"kernel": kernel.name, "gamma": kernel.gamma}
     if data.classes is not None:
         params["class_weight"] = data.class_weights.tolist()
-        n_support = np.bincount(codes, minlength=len(data.classes))
         fields |= {"classes": data.classes, "n_support": n_support}
     intercept = table.intercept
     if kernel.name == "linear":

@@ -94,9 +94,34 @@ cdef class Layout:
             if not full and left <= NEAR * fabs(coef):
                 break
 
+    cdef number_columns(self, const Py_ssize_t[::1] members, Py_ssize_t n_input_rows):
+        """Each member in use has 1 + its class in `columns`. Put its column there instead, and
+        return the input row of each column and the number in each class."""
+        cdef Py_ssize_t member, row, own, total = 0, n_classes = self.class_weights.shape[0]
+        counts_array = np.zeros(n_classes, np.intp)
+        cdef Py_ssize_t[::1] counts = counts_array
+        cdef Py_ssize_t[::1] scratch = np.zeros(n_classes + n_input_rows, np.intp)
+        cdef Py_ssize_t* next_column = &scratch[0]
+        cdef Py_ssize_t* member_of = &scratch[n_classes]  # 1 + each input row's member, if in use
+        for member in range(members.shape[0]):
+            if self.columns[member]:
+                counts[self.columns[member] - 1] += 1
+                member_of[members[member]] = 1 + member
+        for own in range(n_classes):
+            next_column[own], total = total, total + counts[own]
+        support_array = np.empty(total, np.intp)
+        cdef Py_ssize_t[::1] support = support_array
+        for row in range(n_input_rows):
+            if member_of[row]:
+                member = member_of[row] - 1
+                own = self.columns[member] - 1
+                self.columns[member], support[next_column[own]] = next_column[own], row
+                next_column[own] += 1
+        return support_array, counts_array
+
 
 def lay_out(data, merged, units):
-    """The support's input rows, by class and in order; `dual_coef`; and each row's class.
+    """The support's input rows, by class and in order; `dual_coef`; and each class's support vectors.
 
     `merged` has the lines of the merged rows, and `units` each pair's bound for a weight of 1.
     """
@@ -104,13 +129,10 @@ def lay_out(data, merged, units):
     layout.firsts, layout.class_starts = data.firsts, data.class_starts
     layout.member_weights, layout.weights = data.member_weights, data.weights
     layout.class_weights, layout.merged, layout.units = data.class_weights, merged, units
-    layout.columns = columns = np.zeros(len(data.members), np.intp)
+    layout.columns = np.zeros(len(data.members), np.intp)
     layout.place_all()
-    members = columns.nonzero()[0]
-    codes, support = columns[members] - 1, data.members[members]
-    order = (codes * len(data.matrix) + support).argsort()
-    columns[members[order]] = np.arange(len(order))
-    layout.coef = coef = np.zeros((len(merged), len(order)))
+    support, counts = layout.number_columns(data.members, len(data.matrix))
+    layout.coef = coef = np.zeros((len(merged), len(support)))
     layout.filling = True
     layout.place_all()
-    return support[order], coef, codes
+    return support, coef, counts

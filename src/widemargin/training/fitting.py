@@ -87,7 +87,8 @@ class Fitter:
         self._largest_problem = sum(sorted(sizes)[-2:])
         self.weights = data.weights
         if data.classes is not None:
-            self.weights = data.weights * data.class_weights.repeat(sizes)
+            if settings.class_weight is not None:
+                self.weights = data.weights * data.class_weights.repeat(sizes)
             if settings.nu is not None:
                 totals = np.add.reduceat(self.weights, data.class_starts[:-1])
                 require_feasible_nu(settings.nu, totals, data.classes)

@@ -14,7 +14,7 @@ from widemargin.core.settings import Settings
 from widemargin.engine.solver.batch import Batch, Solutions, repeated, totals
 from widemargin.engine.solver.feasible import meet_sums
 from widemargin.engine.solver.problem import Outcome, Problem
-from widemargin.engine.solver.small_problems import SOLVED
+from widemargin.engine.solver.small_problems import summarise
 
 from . import shortfalls
 from .machines import Machines, Remark, Totals
@@ -129,36 +129,34 @@ class Formulation:
     ) -> Machines:
         """Raises ValueError if rounding has left a useless model. The functions are as in
         `shortfalls.unresolved`, and the second is needed only if the rows stand for others."""
-        settings, first, last = self.settings, solutions.first_multiplier, solutions.last_multiplier
-        intercept = first if self.batch.n_groups == 1 else (first + last) / 2
-        coef, unit, scale, has_margin = solutions.coef, self._unit, None, None
-        objective, violation = solutions.objective, solutions.violation
+        settings, intercept = self.settings, solutions.first_multiplier
+        coef, unit, scale, vanished = solutions.coef, self._unit, None, set()
         if settings.task == "outliers":
             intercept = np.array([self._boundary(solutions)])
-        elif settings.nu is not None and settings.task == "regress":
-            self._mend_sum(solutions)
         elif settings.nu is not None:
-            margin = (last - first) / 2
-            has_margin = margin > self.batch.least_margin
-            scale = 1 / np.where(has_margin, margin, 1.0)
-            coef, unit = coef * repeated(scale, solutions.starts), unit * scale
-            intercept, violation = intercept * scale, violation * scale
-            objective = objective * scale * scale
+            margin = (solutions.last_multiplier - intercept) / 2
+            intercept = (solutions.last_multiplier + intercept) / 2
+            if settings.task == "regress":
+                self._mend_sum(solutions)
+            else:
+                has_margin = margin > self.batch.least_margin
+                vanished = set(np.flatnonzero(~has_margin).tolist())
+                scale = 1 / np.where(has_margin, margin, 1.0)
+                coef = coef * repeated(scale, solutions.starts)
+                unit, intercept = unit * scale, intercept * scale
 
-        notable = solutions.status != SOLVED
-        if has_margin is not None:
-            notable |= ~has_margin
+        unsolved, objective, violation, rounds, kernel_values = summarise(solutions.figures)
+        if scale is not None:
+            objective = float((solutions.objective * scale * scale).sum())
+            violation = float((solutions.violation * scale).max())
         remarks = {}
-        for k in sorted({*notable.nonzero()[0].tolist(), *solutions.singles}):
-            is_clear = has_margin is None or bool(has_margin[k])
-            remark = self._remark(solutions, k, is_clear, suspect, constant_objective)
+        for k in sorted({*unsolved, *vanished, *solutions.singles}):
+            remark = self._remark(solutions, k, k not in vanished, suspect, constant_objective)
             if remark.weights is not None and scale is not None:
                 remark = remark._replace(weights=remark.weights * scale[k])
             if remark.reason or remark.weights is not None or remark.duality_gap is not None:
                 remarks[k] = remark
-        rounds, kernel_values = np.add.reduce(solutions.figures[-2:], axis=1).tolist()
-        objective, violation = np.add.reduce(objective), np.maximum.reduce(violation)
-        sums = Totals(float(objective), float(violation), int(rounds), int(kernel_values))
+        sums = Totals(objective, violation, rounds, kernel_values)
         return Machines(coef, intercept, unit, scale, solutions.steps, sums, remarks)
 
     def _remark(

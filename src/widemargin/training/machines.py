@@ -84,8 +84,10 @@ class MachineTable:
         return cells[own_rows.searchsorted(rows)]
 
     def totals(self) -> Totals:
+        if len(self._totals) == 1:
+            return self._totals[0]
         # They are added in the pairs' order, whichever thread finished first.
-        objective, violation, rounds, values = zip(*map(self._totals.get, sorted(self._totals)))
+        objective, violation, rounds, values = zip(*(t for _, t in sorted(self._totals.items())))
         return Totals(sum(objective), max(violation), sum(rounds), sum(values))
 
     def stopped_short(self) -> list[int]:

@@ -13,6 +13,9 @@ from widemargin.engine.solver.rounds import Budget
 ROWS_A_SET = 2**16
 """About the most rows in a set of many pairs. More would take more memory, some 300 bytes each,
 and fewer would take more Python."""
+_LEAST_COUNTED_ROWS = 64
+"""A pair counts for at least so many. A set of tiny pairs then stays in the cache, and still has
+plenty of them to share among threads."""
 MOST_SHARED_ROWS = 2500
 """Of a pair that shares a set. A larger one dwarfs the Python around it, and threads would wait
 for the last of its set."""
@@ -47,7 +50,7 @@ def divide_pairs(class_starts: Array, pairs: Array, most_rows: int) -> tuple[lis
     sizes = np.diff(class_starts).astype(np.int32)
     n_rows = sizes[pairs[:, 0]] + sizes[pairs[:, 1]]
     small = np.flatnonzero(n_rows <= most_rows)
-    ends = n_rows[small].cumsum(dtype=np.int64)
+    ends = np.maximum(n_rows[small], _LEAST_COUNTED_ROWS).cumsum(dtype=np.int64)
     cuts = ends.searchsorted(np.arange(ROWS_A_SET, ends.max(initial=0), ROWS_A_SET), "right")
     sets = [indices for indices in np.split(small, cuts) if len(indices)]
     return sets, np.flatnonzero(n_rows > most_rows)

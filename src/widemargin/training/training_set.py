@@ -20,6 +20,7 @@ from widemargin.engine.rows.scans import first_of_equals, hash_rows
 from widemargin.engine.rows.table import Table
 from widemargin.engine.runtime.team import Team
 
+from .row_keys import keys_of_unequal_rows, pack_keys, split_keys
 from .target_scale import TargetMoments
 
 _CLASS_BITS = MAX_CLASSES.bit_length()
@@ -122,13 +123,9 @@ def sorted_by_short_hash(rows: Array, codes: Array, hashes: Array) -> tuple[Arra
     Rows have equal keys if they tie on class and leading bits. One number holds all three,
     since sorting numbers is several times quicker than sorting their indices.
     """
-    row_mask = np.uint64(2 ** len(hashes).bit_length() - 1)
-    keys = (hashes[rows] >> np.uint64(_CLASS_BITS)) & ~row_mask
-    keys |= ((codes[rows] << (64 - _CLASS_BITS)) | rows).view(np.uint64)
+    keys = pack_keys(rows, codes, hashes, _CLASS_BITS, row_bits := len(hashes).bit_length())
     keys.sort()
-    rows = (keys & row_mask).view(np.intp)
-    keys &= ~row_mask
-    return rows, keys
+    return split_keys(keys, row_bits), keys
 
 
 def _grouped(
@@ -139,10 +136,9 @@ def _grouped(
     rows, keys = sorted_by_short_hash(rows, codes, hashes)
     differs = first_of_equals(table, targets, hashes, rows)
     # Unequal rows seldom have one key. Each run of a key that they share is sorted again.
-    shared_keys = keys[1:][differs[1:] & (keys[1:] == keys[:-1])]
-    if len(shared_keys):
-        shared_keys = np.unique(shared_keys)
-        starts, stops = keys.searchsorted(shared_keys), keys.searchsorted(shared_keys, "right")
+    if shared_keys := keys_of_unequal_rows(keys, differs):
+        distinct = np.unique(np.array(shared_keys, np.uint64))
+        starts, stops = keys.searchsorted(distinct), keys.searchsorted(distinct, "right")
         lengths = stops - starts
         places = np.arange(lengths.sum()) + (stops - lengths.cumsum()).repeat(lengths)
         runs = rows[places]

@@ -10,6 +10,9 @@ def cautious_platt(
     doubt: float,
     n_observed: float,
 ) -> tuple[float, float]: ...
+def cautious_platts(
+    starts: Array, held_out: Array, trained: Array, positive: Array, weights: Array, evidence: Array
+) -> Array: ...
 def log_loss(
     values: Array, positive: Array, weights: Array, prior: float, slope: float, offset: float
 ) -> float: ...

@@ -263,6 +263,29 @@ def cautious_platt(const double[::1] held_out, const double[::1] trained,
     return sigmoid.slope, sigmoid.offset
 
 
+def cautious_platts(const Py_ssize_t[::1] starts, const double[::1] held_out,
+                    const double[::1] trained, const unsigned char[::1] positive,
+                    const double[::1] weights, const double[:, :] evidence):
+    """`cautious_platt` for each problem k, of the rows `starts[k]:starts[k + 1]`. `evidence[k]` has
+    its last three arguments, and row k of the result its slope and offset."""
+    result = np.empty((evidence.shape[0], 2))
+    cdef double[:, ::1] sigmoids = result
+    cdef Py_ssize_t k, start, stop, largest = 0
+    for k in range(evidence.shape[0]):
+        largest = max(largest, starts[k + 1] - starts[k])
+    cdef double[:, ::1] work = np.empty((4, 2 * largest))
+    cdef Labels labels
+    cdef Sigmoid sigmoid
+    with nogil:
+        for k in range(evidence.shape[0]):
+            start, stop = starts[k], starts[k + 1]
+            labels = labels_of(positive[start:stop], weights[start:stop], evidence[k, 0])
+            sigmoid = choose(&held_out[start], &trained[start], labels, evidence[k, 0],
+                             evidence[k, 1], evidence[k, 2], work)
+            sigmoids[k, 0], sigmoids[k, 1] = sigmoid.slope, sigmoid.offset
+    return result
+
+
 def log_loss(const double[::1] values, const unsigned char[::1] positive,
              const double[::1] weights, double prior, double slope, double offset):
     """The weighted mean log loss of a sigmoid, if the positive rows have the share `prior`."""

@@ -114,28 +114,30 @@ class Batch:
         self.known = beta, sums
 
 
+class _Figure:
+    """An attribute that is a row of `figures`. The rows are listed in small_problems.pyx."""
+
+    def __init__(self, row: int) -> None:
+        self._row = row
+
+    def __get__(self, solutions: Solutions, owner: type) -> Array:
+        row: Array = solutions.figures[self._row]
+        return row
+
+
 class Solutions:
     """The fields of `Solution` for a batch: `beta`, `coef` and `sums` end to end, and the others
     with an entry for each problem. `top` and `bottom` are the first group's extremes."""
+
+    status, first_multiplier, last_multiplier = _Figure(0), _Figure(1), _Figure(2)
+    top, bottom, violation = _Figure(3), _Figure(4), _Figure(5)
+    objective, steps = _Figure(6), _Figure(7)
 
     def __init__(self, starts: Array, n_rows: int, n_variables: int) -> None:
         self.starts = starts
         self.beta, self.sums = np.empty(n_variables), np.empty((2, n_rows))
         self.coef = self.beta if n_variables == n_rows else np.empty(n_rows)
         self.figures = np.zeros((N_FIGURES, len(starts) - 1))
-        """The rows that follow, in the order of the enum in small_problems.pyx."""
-        (
-            self.status,
-            self.first_multiplier,
-            self.last_multiplier,
-            self.top,
-            self.bottom,
-            self.violation,
-            self.objective,
-            self.steps,
-            self.rounds,
-            self.kernel_values,
-        ) = self.figures
         self.singles: dict[int, Solution] = {}
         """The whole solution of each problem that was solved by itself."""
 

@@ -6,6 +6,7 @@ whose kernel lines then give its gradients afresh. One that this does not prove 
 
 from libc.math cimport INFINITY, NAN, fabs, isfinite
 from libc.stdint cimport uint8_t
+from libc.string cimport memcmp
 
 from widemargin.engine.gram.blocks cimport Block
 from widemargin.engine.runtime.jobs cimport Job, Stop, allocate, release
@@ -48,7 +49,7 @@ cdef struct Arranged:
 cdef class SmallProblems(Job):
     """Solves the problems of a `Batch` with up to `most_variables`, and writes to `solutions`.
 
-    `lines` is a `LineSource`. Problem k may take `max_steps[k]` steps, and is left if that is 0.
+    `lines` is a `LineSource`. `max_steps` is one limit, or one for each problem. With 0 it is left.
     `stages` has a share of the tolerance to aim for and a cost to give up at, for each go of SMO.
     """
 
@@ -59,7 +60,11 @@ cdef class SmallProblems(Job):
     cdef const Py_ssize_t[::1] starts, rows
     cdef const uint8_t[::1] groups
     cdef const double[::1] tol, least_margin, max_steps, noise, factors
-    cdef const double[:, ::1] variables, stages
+    cdef const double[:, ::1] variables
+    cdef double[2] aims, most_costs
+    cdef Py_ssize_t n_stages
+    cdef double most_steps
+    cdef bint steps_vary
     cdef double[::1] beta, coef
     cdef double[:, ::1] sums, figures
     cdef object new_block
@@ -77,9 +82,15 @@ cdef class SmallProblems(Job):
             self.coef = solutions.coef
         self.new_block, self.computes = lines.new_block, lines.computes
         self.noise, self.factors = lines.noise, lines.factors
-        self.most_variables, self.max_steps = most_variables, max_steps
-        self.stages, self.relax = stages, relax
+        self.most_variables, self.relax, self.n_stages = most_variables, relax, len(stages)
+        self.steps_vary = not isinstance(max_steps, int)
+        if self.steps_vary:
+            self.max_steps = max_steps
+        else:
+            self.most_steps = max_steps
         cdef Py_ssize_t k, count = self.tol.shape[0]
+        for k in range(self.n_stages):
+            self.aims[k], self.most_costs[k] = stages[k]
         cdef double cost = 0
         for k in range(count):
             if self.takes(k):
@@ -87,18 +98,19 @@ cdef class SmallProblems(Job):
                 cost += SET_UP_COST + VALUE_COST * self.size_of(k) * self.size_of(k)
         self.divide(count, cost / count, 1)
 
-    @property
-    def n_left(self):
-        cdef Py_ssize_t k, count = 0
-        for k in range(self.n_items):
-            count += self.figures[STATUS, k] == LEFT
-        return count
+    def left(self):
+        """The problems that need another method."""
+        cdef Py_ssize_t k
+        return [k for k in range(self.n_items) if self.figures[STATUS, k] == LEFT]
 
     cdef inline Py_ssize_t size_of(self, Py_ssize_t k) noexcept nogil:
         return (self.starts[k + 1] - self.starts[k]) << self.side_bits
 
+    cdef inline double steps_of(self, Py_ssize_t k) noexcept nogil:
+        return self.max_steps[k] if self.steps_vary else self.most_steps
+
     cdef inline bint takes(self, Py_ssize_t k) noexcept nogil:
-        return self.size_of(k) <= self.most_variables and self.max_steps[k] > 0
+        return self.size_of(k) <= self.most_variables and self.steps_of(k) > 0
 
     def finish(self, Stop stop not None):
         self.work(stop)
@@ -143,7 +155,9 @@ cdef class SmallProblems(Job):
             if group == 0:
                 problem.split = i
         problem.size = i
-        work.block.cover(problem.rows, problem.size)
+        # The folds of one problem have the same rows, and so the same lines.
+        if i != work.block.size or memcmp(problem.rows, &work.block.index[0], i * sizeof(i)):
+            work.block.cover(problem.rows, i)
         work.begin(problem.split, self.bias_of(work), 1)
 
     cdef double bias_of(self, WorkingSet work) noexcept nogil:
@@ -164,18 +178,18 @@ cdef class SmallProblems(Job):
         cdef Py_ssize_t i, go, steps_left
         for _ in range(MOST_PASSES):
             target = self.tolerance(k, &found)
-            if not self.stages[0, 0] * target < found.gap < INFINITY:
+            if not self.aims[0] * target < found.gap < INFINITY:
                 break
-            if steps >= self.max_steps[k] or cost >= self.stages[0, 1]:
+            if steps >= self.steps_of(k) or cost >= self.most_costs[0]:
                 break
             if self.least_margin[k]:
                 target = max(target, PASS_SHARE * found.gap)
-            steps_left = <Py_ssize_t>min(self.max_steps[k] - steps, 1 << 30)
+            steps_left = <Py_ssize_t>min(self.steps_of(k) - steps, 1 << 30)
             for i in range(problem.size):
                 work.start_gradient[i] = problem.p[i] - problem.scores[i]
             work.begin(problem.split, self.bias_of(work), found.gap)
-            for go in range(self.stages.shape[0]):
-                work.run(Limits(self.stages[go, 0] * target, steps_left, self.stages[go, 1],
+            for go in range(self.n_stages):
+                work.run(Limits(self.aims[go] * target, steps_left, self.most_costs[go],
                                 self.relax, INFINITY), stop)
             steps, cost = steps + work.steps, cost + work.cost
             found = self.certify(problem, work)
@@ -211,7 +225,7 @@ cdef class SmallProblems(Job):
         figures[STATUS] = LEFT
         if found.violation <= self.tolerance(k, found) and isfinite(found.objective):
             figures[STATUS] = PROVED
-        elif steps >= self.max_steps[k] and isfinite(found.objective):
+        elif steps >= self.steps_of(k) and isfinite(found.objective):
             figures[STATUS] = OUT_OF_STEPS
         figures[FIRST_MULTIPLIER] = found.multipliers[0]
         figures[LAST_MULTIPLIER] = found.multipliers[self.n_groups - 1]
@@ -233,3 +247,20 @@ cpdef double margin_tolerance(double tol, double least_margin, double top_0, dou
     cdef double upper_multiplier = min(top_1, bottom_1) if isfinite(top_1) else bottom_1
     cdef double lower_multiplier = max(top_0, bottom_0) if isfinite(bottom_0) else top_0
     return tol * max((upper_multiplier - lower_multiplier) / 2, least_margin)
+
+
+def summarise(const double[:, ::1] figures):
+    """Of `Solutions.figures`: the problems that are not solved, the total objective, the worst
+    violation, and the total rounds and kernel values."""
+    cdef double violation = 0, objective = 0, rounds = 0, kernel_values = 0
+    cdef Py_ssize_t k
+    unsolved = []
+    for k in range(figures.shape[1]):
+        if figures[STATUS, k] != PROVED:
+            unsolved.append(k)
+        if not figures[VIOLATION, k] <= violation and violation == violation:  # NaN is the worst.
+            violation = figures[VIOLATION, k]
+        objective += figures[OBJECTIVE, k]
+        rounds += figures[ROUNDS, k]
+        kernel_values += figures[KERNEL_VALUES, k]
+    return unsolved, objective, violation, int(rounds), int(kernel_values)

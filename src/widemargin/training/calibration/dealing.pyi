@@ -4,3 +4,6 @@ def near_the_margin(starts: Array, margins: Array, signs: Array, coef: Array) ->
 def deal(
     starts: Array, shuffled: Array, signs: Array, coef: Array, crowded: Array, n_folds: int
 ) -> Array: ...
+def fold_rows(
+    starts: Array, folds: Array, first: int, count: int
+) -> tuple[Array, Array, Array]: ...

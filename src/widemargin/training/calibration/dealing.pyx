@@ -82,3 +82,20 @@ def deal(const Py_ssize_t[::1] starts, const Py_ssize_t[::1] shuffled, const dou
                             folds[i] = dealt % n_folds
                             dealt += 1
     return result
+
+
+def fold_rows(const Py_ssize_t[::1] starts, const int8_t[::1] folds, int first, int count):
+    """A copy of each pair's entries for each of `count` folds from `first`: where each copy starts,
+    the place that each entry is copied from, and whether that fold holds it out."""
+    cdef Py_ssize_t k, i, at = 0, n_pairs = starts.shape[0] - 1, size = count * folds.shape[0]
+    result = np.zeros(count * n_pairs + 1, np.intp), np.empty(size, np.intp), np.empty(size, bool)
+    cdef Py_ssize_t[::1] fold_starts = result[0], places = result[1]
+    cdef uint8_t[::1] held = result[2]
+    cdef int fold
+    for k in range(n_pairs):
+        for fold in range(count):
+            for i in range(starts[k], starts[k + 1]):
+                places[at], held[at] = i, folds[i] == first + fold
+                at += 1
+            fold_starts[k * count + fold + 1] = at
+    return result

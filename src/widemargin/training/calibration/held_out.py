@@ -6,8 +6,8 @@ the rest, a fold is a very different model, and the rest would be flattered by c
 they are dealt too.
 
 Each fold starts from the full solution. As it feeds a sigmoid and no prediction, it is solved near
-the margin only, and roughly unless the whole fit is tiny. The first folds of all the pairs of a set
-are one batch, their second folds another, and so on.
+the margin only, and roughly unless the whole fit is tiny. The folds of all the pairs of a set are
+one batch.
 """
 
 from __future__ import annotations
@@ -19,6 +19,7 @@ from typing import NamedTuple
 import numpy as np
 
 from widemargin.core.arrays import Array
+from widemargin.engine import many
 from widemargin.engine.gram.grams import Gram
 from widemargin.engine.gram.plan import Use, planned_gram
 from widemargin.engine.many import solve_batch
@@ -35,7 +36,7 @@ from widemargin.training.machines import Machines
 from widemargin.training.pair_sets import PairSet
 
 from .alignment import fold_shifts
-from .dealing import deal, near_the_margin
+from .dealing import deal, fold_rows, near_the_margin
 from .pair_values import PairValues
 from .sigmoids import LEAST_ROWS
 
@@ -66,7 +67,7 @@ class _Traits(NamedTuple):
 
 
 class FoldSolver:
-    """Holds out the rows of any pairs of `fitter`, which are dealt in the order of their `ranks`."""
+    """Holds out the rows of any pairs of `fitter`, dealing them in the order of their `ranks`."""
 
     def __init__(self, fitter: Fitter, ranks: Array) -> None:
         self._fitter, self._ranks = fitter, ranks
@@ -90,7 +91,7 @@ class FoldSolver:
         has_folds &= (traits.n_support > 0) & (traits.n_support < self._too_many_to_overfit)
         if has_folds.any():
             is_near = near_the_margin(starts, pairs.targets * trained, pairs.targets, coef)
-            near = np.flatnonzero(is_near & repeated(has_folds, starts))
+            near = (is_near & repeated(has_folds, starts)).nonzero()[0]
             narrowed = replace(
                 pairs,
                 indices=pairs.indices[has_folds],
@@ -160,41 +161,50 @@ class FoldSolver:
         # A nu solution is also that of the C problem whose C is its bound.
         settings = replace(self._fitter.settings, nu=None, C=1.0)
         bounds = repeated(traits.unit, starts) * (boost * near.weights)
-        whole = Formulation(settings, rows, near.targets, bounds, 1.0, None, starts).batch
         # If the values vary by less than the solver resolves, it stops at one of many points that
         # look alike to it. A fold must then start from zero, as the model did, to resemble it.
         tolerance = _TOLERANCE * np.minimum(1.0, traits.deviation)
-        warmth = boost * repeated((tolerance >= whole.tol) & ~in_primal, starts)
-        start = warmth * coef, warmth * sums
-        if not budget.polish:
-            whole.tol = np.maximum(whole.tol, tolerance)
+        warmth = boost * repeated((tolerance >= settings.solver_tol) & ~in_primal, starts)
+        scores, going = np.where(folds < 0, sums[0], np.nan), np.ones(len(crowded), bool)
 
-        def solve_one(k: int, problem: Problem, budget: Budget, team: Team) -> Solution:
-            if in_primal[k]:
-                return solve(problem, gram, budget, team)
-            found = Solver(problem, gram, budget, team).solve()
-            if traits.needs_float64[k]:
-                found.sums = _precise_sums(found.coef, problem.rows, gram, team)
-            return found
+        def solve_folds(first: int, count: int) -> None:
+            """Each pair's next `count` folds lie side by side, and so share their kernel lines."""
+            owners = np.arange(len(crowded)).repeat(count)
+            fold_starts, places, held = fold_rows(starts, folds, first, count)
+            # Pinned at zero by a weight of zero, a row still has its score kept.
+            signs, weights = near.targets[places], np.where(held, 0.0, bounds[places])
+            batch = Formulation(settings, rows[places], signs, weights, 1, None, fold_starts).batch
+            if not budget.polish:
+                batch.tol = np.maximum(batch.tol, tolerance[owners])
+            batch.restart((warmth * coef)[places], (warmth * sums).take(places, axis=1))
 
-        scores, going = np.where(folds < 0, sums[0], np.nan), np.ones(len(whole), bool)
-        for fold in range(folds.max() + 1):
-            batch, held = replace(whole, variables=whole.variables.copy()), folds == fold
-            np.copyto(
-                batch.variables[2:], 0.0, where=held
-            )  # pinned, a row still has its score kept
-            batch.restart(*start)
-            found = solve_batch(
-                batch, gram, budget, team, near.at_once, solve_one, max_steps, in_primal
-            )
+            def solve_one(k: int, problem: Problem, budget: Budget, team: Team) -> Solution:
+                if in_primal[owners[k]]:
+                    return solve(problem, gram, budget, team)
+                found = Solver(problem, gram, budget, team).solve()
+                if traits.needs_float64[owners[k]]:
+                    found.sums = _precise_sums(found.coef, problem.rows, gram, team)
+                return found
+
+            limits = max_steps[owners], in_primal[owners]
+            found = solve_batch(batch, gram, budget, team, near.at_once, solve_one, *limits)
             solved = found.status == SOLVED
-            for k in np.flatnonzero(in_primal & ~solved).tolist():
-                solved[k] = found.singles[k].is_sound
-            if not (going := going & solved).any():
-                break
-            shifts = fold_shifts(starts, diagonal, coef, sums[0], found.coef, found.sums[0])
-            shifts[~going] = np.nan
-            np.copyto(scores, found.sums[0] + repeated(shifts, starts), where=held)
+            for k, solution in found.singles.items():
+                solved[k] |= in_primal[owners[k]] and solution.is_sound
+            solved = np.logical_and.accumulate(solved.reshape(-1, count) & going[:, None], axis=1)
+            going[:] = solved[:, -1]
+            model = diagonal[places], coef[places], sums[0][places]
+            shifts = fold_shifts(fold_starts, *model, found.coef, found.sums[0])
+            shifted = found.sums[0] + repeated(
+                np.where(solved.ravel(), shifts, np.nan), fold_starts
+            )
+            scores[places[held]] = shifted[held]
+
+        # Folds that are too large for the quick path gain nothing from sharing a batch.
+        count = 1 if len(crowded) == 1 and len(rows) > many.MOST_VARIABLES else self.n_folds
+        for first in range(0, folds.max() + 1, count):
+            if going.any():
+                solve_folds(first, count)
         return scores
 
 

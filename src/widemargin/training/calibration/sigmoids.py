@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from widemargin.core.arrays import Array
-from widemargin.engine.predict.platt import cautious_platt, log_loss
+from widemargin.engine.predict.platt import cautious_platt, cautious_platts, log_loss
 from widemargin.engine.rows.scans import hash_rows
 from widemargin.engine.rows.table import Table
 from widemargin.engine.runtime.team import Team
@@ -31,8 +31,8 @@ _NOTABLE_EXCESS = 1.25  # nor are copies that raise the number of observations b
 # How much worse a sigmoid may do on unseen rows, as a factor and a sum, to suit repeated rows.
 _LOSS_FACTOR, _LOSS_ALLOWANCE = 1.05, 0.003
 _UNSEEN_SHARES = (1 / 16, 1 / 5, 1 / 2, 4 / 5, 15 / 16)
-# A smaller pair's sigmoid takes so little time that threads would only pass the GIL to and fro.
-_THREADED_ROWS = 300
+# A thread takes pairs of about this many rows at a time, which is a few milliseconds' work.
+_ROWS_A_TASK = 10_000
 
 
 class Sigmoid(NamedTuple):
@@ -84,7 +84,7 @@ class SigmoidFitter:
         """The sigmoids of these pairs of classes, and the held-out values that they went by."""
         weights, starts = self._data.weights[values.rows], values.starts
         values = self._tamed(values, weights)
-        held_out, trained, is_positive = values.held_out, values.trained, values.positive
+        held_out, trained = values.held_out, values.trained
         total, counts = self._totals[negative] + self._totals[positive], self._counts
         doubt = self._doubt(counts[negative]) + self._doubt(counts[positive])
         share = np.clip(self._totals[positive] / total, 1 / _MOST_ROWS, 1 - 1 / _MOST_ROWS)
@@ -100,19 +100,18 @@ class SigmoidFitter:
             moved = totals(weights * ((weights > 1) & (held_out != trained)), starts)
             copies_matter = (n_rows > _NOTABLE_EXCESS * count) | (moved > _NOTABLE_SHARE * n_rows)
             copies_matter &= ~untested
-        evidence = np.column_stack([prior, doubt, np.where(untested, math.inf, count)]).tolist()
-        bounds = starts.tolist()
+        evidence = np.array([prior, doubt, np.where(untested, math.inf, count)]).T
+        step = 1 + _ROWS_A_TASK * len(prior) // len(weights)
 
-        def fit_pair(k: int, team: Team) -> tuple[float, float]:
-            part = slice(bounds[k], bounds[k + 1])
-            if copies_matter[k]:
-                return self._with_copies(values.of_pair(k), weights[part], n_rows[k], *evidence[k])
-            rows = held_out[part], trained[part], is_positive[part], weights[part]
-            return cautious_platt(*rows, *evidence[k])
+        def fit_some(first: int, team: Team) -> Array:
+            rows, some = (held_out, trained, values.positive, weights), slice(first, first + step)
+            return cautious_platts(starts[first:], *rows, evidence[some])
 
-        at_once = len(prior) if len(weights) >= _THREADED_ROWS * len(prior) else 1
-        slope, offset = np.array(team.map(fit_pair, range(len(prior)), at_once)).T
-        sigmoids = Sigmoid(slope, offset, np.log(prior / (1 - prior)))
+        found = np.concatenate(team.map(fit_some, range(0, len(prior), step), len(prior)))
+        for k in copies_matter.nonzero()[0].tolist():
+            own_weights = weights[starts[k] : starts[k + 1]]
+            found[k] = self._with_copies(values.of_pair(k), own_weights, n_rows[k], *evidence[k])
+        sigmoids = Sigmoid(found[:, 0], found[:, 1], np.log(prior / (1 - prior)))
         if untested.any():
             # Nothing was held out, so nothing tests the boundary. One row shows where its class
             # is as well as another single row does, but less well than many rows show theirs.
