@@ -121,7 +121,7 @@ cdef class Layout:
 
 
 def lay_out(data, merged, units):
-    """The support's input rows, by class and in order; `dual_coef`; and each class's support vectors.
+    """The support's input rows, by class and in order; `dual_coef`; and `n_support`.
 
     `merged` has the lines of the merged rows, and `units` each pair's bound for a weight of 1.
     """

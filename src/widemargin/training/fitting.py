@@ -185,9 +185,7 @@ class Fitter:
             gram = planned_gram(gram, Use.PROBLEM, rows, n_bytes, team)
         budget = Budget(
             n_bytes - (gram.n_bytes - self.gram.n_bytes),
-            min(settings.max_iter, Budget.max_steps)
-            if settings.max_iter >= 0
-            else Budget.max_steps,
+            settings.max_iter if settings.max_iter >= 0 else Budget.max_steps,
             settings.max_rounds or Budget.max_rounds,
             settings.relax,
             len(data) <= _POLISHED_ROWS,

@@ -34,7 +34,7 @@ _CHAINS_A_THREAD = 4
 
 
 @dataclass(frozen=True)
-class Plan:
+class MemoryPlan:
     """How `memory` is spent."""
 
     shares: bool
@@ -44,7 +44,7 @@ class Plan:
     chain_megabytes: float
 
     @classmethod
-    def choose(cls, material: Material, settings: Settings, gram: Gram, learns: bool) -> Plan:
+    def choose(cls, material: Material, settings: Settings, gram: Gram, learns: bool) -> MemoryPlan:
         """`gram` is that of all the rows, and `learns` says that each fold has its own kernel."""
         data, memory = material.data, resolve_memory(settings.memory)
         peak_bytes = gram.bytes_to_store(len(data))
@@ -76,7 +76,7 @@ def bare_fitter(data: TrainingSet, settings: Settings, team: Team) -> Fitter:
 
 
 def run_here(
-    material: Material, kernels: list[list[Chain]], plan: Plan, threads: int, record: Record
+    material: Material, kernels: list[list[Chain]], plan: MemoryPlan, threads: int, record: Record
 ) -> None:
     """Run each kernel's chains, one to a thread."""
     enough = math.ceil(_CHAINS_A_THREAD * threads / len(kernels[0]))
@@ -87,7 +87,7 @@ def run_here(
 
 
 def _run_batch(
-    material: Material, kernels: list[list[Chain]], plan: Plan, team: Team, record: Record
+    material: Material, kernels: list[list[Chain]], plan: MemoryPlan, team: Team, record: Record
 ) -> None:
     jobs: list[tuple[Chain, Shared | None]] = []
     for chains in kernels:
@@ -114,7 +114,7 @@ def run_on_cluster(
     client: Any,
     material: Material,
     kernels: list[list[Chain]],
-    plan: Plan,
+    plan: MemoryPlan,
     threads: int,
     record: Record,
 ) -> None:
@@ -136,7 +136,9 @@ def run_on_cluster(
         client.cancel([*futures, sent])
 
 
-def _run_task(pickled: bytes, chains: list[Chain], plan: Plan, threads: int) -> list[list[Trial]]:
+def _run_task(
+    pickled: bytes, chains: list[Chain], plan: MemoryPlan, threads: int
+) -> list[list[Trial]]:
     results: dict[Chain, list[Trial]] = {}
     run_here(pickle.loads(pickled), [chains], plan, threads, results.__setitem__)
     return [results[chain] for chain in chains]

@@ -42,8 +42,8 @@ def r_squared(truth: Array, predicted: Array, weights: Array) -> float:
     if len(truth) < 2:
         raise ValueError("R^2 needs two rows in each fold. Use fewer folds, or another scoring.")
     error = np.average((truth - predicted) ** 2, weights=weights)
-    spread = np.average((truth - np.average(truth, weights=weights)) ** 2, weights=weights)
-    return float(1 - error / spread if spread else error == 0)
+    variance = np.average((truth - np.average(truth, weights=weights)) ** 2, weights=weights)
+    return float(1 - error / variance if variance else error == 0)
 
 
 def call_scorer(scorer: Scorer, model: Any, X: Any, y: Any, weights: Array | None) -> float:

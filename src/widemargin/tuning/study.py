@@ -27,7 +27,7 @@ from .folds import resolve_folds
 from .grid import AXES, Grid, completed, read_axes, spell
 from .positive import choose_positive
 from .result import Search
-from .schedule import Plan, bare_fitter, run_here, run_on_cluster
+from .schedule import MemoryPlan, bare_fitter, run_here, run_on_cluster
 from .scoring import Scoring, default_scoring
 
 _SETTINGS = {item.name for item in fields(Settings)}
@@ -72,7 +72,7 @@ class Study:
             self._material = replace(self._material, scorer=scorer)
         self.grid = Grid(completed(given, settings, data, probe.kernel.gamma, probe.gram))
         learns = settings.standardize or "scale" in self.grid.axes.get("gamma", ())
-        self._plan = Plan.choose(self._material, settings, probe.gram, learns)
+        self._plan = MemoryPlan.choose(self._material, settings, probe.gram, learns)
         self._settings = replace(settings, memory=self._plan.chain_megabytes, **defaults)
         self._trials: dict[tuple[int, int], Trial] = {}
 

@@ -20,7 +20,7 @@ from .rounding import ROUNDOFF, Rounding
 from .stored import Adding, Gathering
 from .tiles import Storing, Summing
 
-DEAR_VALUE = 6
+COSTLY_VALUE = 6
 """Above this many cycles a value, reading a stored one is well worth the memory."""
 _PACK_ENTRIES = 2**19
 _CALLED_VALUES = 2**21

@@ -9,14 +9,14 @@ from widemargin.core.arrays import Array
 from widemargin.engine.runtime.team import Team
 
 from .cache import CachedGram
-from .grams import DEAR_VALUE, FeatureGram, Gram
+from .grams import COSTLY_VALUE, FeatureGram, Gram
 
 _MEMORY_SHARE = 0.75  # for kept values. The rest is for working sets and their factorisations.
 _SMALL_ROWS = 400  # So few are one float64 block, which costs less to keep than to compute twice.
 # The cycles that a value must cost before it pays to store the whole matrix in float64:
-_COST_IN_SMALL_PROBLEMS = DEAR_VALUE / 2  # they would compute their values in float64 anyway
+_COST_IN_SMALL_PROBLEMS = COSTLY_VALUE / 2  # they would compute their values in float64 anyway
 _COST_IN_A_SEARCH = 4  # below this, computing it again in float32 is as quick as reading it
-_COST_IN_LARGE_PROBLEMS = 4 * DEAR_VALUE  # below this, a large matrix costs more to move
+_COST_IN_LARGE_PROBLEMS = 4 * COSTLY_VALUE  # below this, a large matrix costs more to move
 
 
 class Use(Enum):
@@ -46,7 +46,7 @@ def choose_storage(
     largest problem, and a probe of whether most rows will be support vectors."""
     cost = gram.value_cost
     if use is Use.PROBLEM:
-        caches = cost > DEAR_VALUE and n_rows > _SMALL_ROWS and gram.allows_float32
+        caches = cost > COSTLY_VALUE and n_rows > _SMALL_ROWS and gram.allows_float32
         return Storage.CACHE if caches else Storage.AS_IT_IS
     if use is Use.FOLDS:
         stores = n_rows <= _SMALL_ROWS and gram.line_source() is None
