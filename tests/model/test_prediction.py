@@ -16,11 +16,11 @@ from scipy import sparse
 import oracle
 import widemargin as wm
 from made_up import CASES, made_up_model, queries_for
-from widemargin.core.class_pairs import class_pairs
 from widemargin.core.kernels import Kernel
 from widemargin.engine.predict import votes
 from widemargin.engine.predict.expansion import Expansion
 from widemargin.model import predictor as prediction
+from widemargin.training.coefficient_layout import all_pairs
 
 
 @pytest.fixture
@@ -51,7 +51,7 @@ def naive_values(model, X):
 
 def naive_winners(values, n_classes):
     votes = np.zeros((len(values), n_classes), int)
-    for column, (first, second) in zip(values.T, class_pairs(n_classes), strict=True):
+    for column, (first, second) in zip(values.T, all_pairs(n_classes), strict=True):
         votes[:, first] += column > 0
         votes[:, second] += column <= 0
     return votes.argmax(axis=1)
@@ -171,7 +171,7 @@ def test_labels_of_rows_beyond_float32s_range(kernel, scale, panels):
 @pytest.mark.parametrize("n_classes", [3, 4, 7])
 def test_a_winner_is_named_only_if_no_error_could_change_it(n_classes):
     rng = np.random.default_rng(n_classes)
-    values = rng.integers(-3, 4, (len(class_pairs(n_classes)), 2000)).astype(float)
+    values = rng.integers(-3, 4, (len(all_pairs(n_classes)), 2000)).astype(float)
     exact = votes.winners(values, np.zeros(2000), n_classes)
     assert_array_equal(exact, naive_winners(values.T, n_classes))
     screened = votes.winners(values, np.full(2000, 1.5), n_classes)
