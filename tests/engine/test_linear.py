@@ -13,6 +13,7 @@ import widemargin as wm
 from oracle import assert_converged, kkt_violation
 from widemargin.core.inputs import check_rows
 from widemargin.core.kernels import Kernel
+from widemargin.engine import many
 from widemargin.engine.linear import proximal_path as linear_path
 from widemargin.engine.linear.gram import LinearGram
 from widemargin.engine.linear.newton_system import NewtonSystem
@@ -37,6 +38,11 @@ FORMS = {
 }
 # Width and density: short and long dense rows, rows too long to pack, and sparse rows.
 LAYOUTS = {"short": (5, 1.0), "long": (41, 1.0), "longer": (131, 1.0), "sparse": (60, 0.1)}
+
+
+@pytest.fixture(autouse=True)
+def without_the_path_for_small_problems(monkeypatch):
+    monkeypatch.setattr(many, "MOST_VARIABLES", 0)
 
 
 def make_rows(n_rows, width, density=1.0, seed=0):

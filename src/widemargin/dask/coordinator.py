@@ -180,7 +180,7 @@ class Coordinator(Descent[Sequence[Call], SupportSet]):
         problem = Problem(
             rows, variables, candidates.groups, target, whole.n_groups, whole.regularized
         )
-        gram = self.spec.space.gram(SourceRows(vectors, rows, True), self.team)
+        gram = self.spec.coordinates.gram(SourceRows(vectors, rows, True), self.team)
         left = self.budget.after(self.steps, self.rounds)
         solution = Solver(problem, gram, left, self.team).solve()
 

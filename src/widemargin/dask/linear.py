@@ -83,7 +83,7 @@ class Chunking:
     def _solve(self, held: Candidates) -> tuple[Solution, Array]:
         """The solution, which is also kept as the next one's start, and its weights."""
         rows = np.arange(len(held.numbers))
-        gram = self.spec.space.gram(SourceRows(held.vectors, rows, True), self.team)
+        gram = self.spec.coordinates.gram(SourceRows(held.vectors, rows, True), self.team)
         assert isinstance(gram, LinearGram)
         problem = replace(self.outline, rows=rows, variables=held.variables, groups=held.groups)
         solution = solve(problem, gram, self.budget.after(self.steps, self.rounds), self.team)

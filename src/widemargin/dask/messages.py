@@ -10,7 +10,7 @@ import numpy as np
 from widemargin.core.arrays import Array, Matrix, stack
 from widemargin.core.settings import Settings
 from widemargin.engine.solver.problem import Extremes
-from widemargin.training.fit_coordinates import Space
+from widemargin.training.fit_coordinates import FitCoordinates
 from widemargin.training.formulations import Formulation
 
 
@@ -19,16 +19,16 @@ class ProblemSpec:
     """One problem: the classes whose rows it takes, and what their variables look like."""
 
     settings: Settings
-    space: Space
+    coordinates: FitCoordinates
     signs: dict[int, float]
     """The target of each class. A regression's rows have their own."""
     class_weights: Array
-    spread: float
+    variation: float
     mean_weight: float
 
     def formulate(self, targets: Array, weights: Array) -> Formulation:
         rows = np.arange(len(weights))
-        return Formulation(self.settings, rows, targets, weights, self.spread, self.mean_weight)
+        return Formulation(self.settings, rows, targets, weights, self.variation, self.mean_weight)
 
 
 @dataclass(frozen=True, eq=False)

@@ -17,8 +17,9 @@ from widemargin.engine.rows.kernel_view import SourceRows
 from widemargin.engine.runtime.jobs import Stop
 from widemargin.engine.runtime.team import Team
 from widemargin.engine.solver.active_set import ActiveSet
+from widemargin.engine.solver.feasible import meet_sums
 from widemargin.engine.solver.policy import LIKELY_ERROR, ScoreErrors, fits_float32
-from widemargin.engine.solver.problem import constant_loss, fill
+from widemargin.engine.solver.problem import constant_loss
 from widemargin.engine.solver.selection import Lottery
 
 from .messages import Candidates, Certificate, ProblemSpec, Survey
@@ -73,7 +74,7 @@ class Shard:
 
     def open(self, spec: ProblemSpec) -> None:
         """Take up a problem, with every variable at zero and every row active."""
-        self._space, self._random = spec.space, np.random.default_rng(self.numbers[0])
+        self._space, self._random = spec.coordinates, np.random.default_rng(self.numbers[0])
         self._rows = rows = np.flatnonzero(np.isin(self.codes, list(spec.signs)))
         self._numbers, codes, targets = self.numbers[rows], self.codes[rows], self.targets[rows]
         if spec.settings.task == "classify":
@@ -93,11 +94,12 @@ class Shard:
 
     def start(self, shares: Sequence[float]) -> Batch:
         """Variables that take up these shares of their groups' bounds. They are not yet set."""
-        _, _, lo, hi = self._variables
-        beta, limits = np.zeros(len(self._groups)), lo + hi
-        for group, share in enumerate(shares):
-            members = self._groups == group
-            beta[members] = fill(beta[members], limits[members], share * limits[members].sum())
+        variables, groups = self._variables.copy(), self._groups
+        _, beta, lo, hi = variables
+        beta[:] = 0
+        sums = [share * (lo + hi)[groups == group].sum() for group, share in enumerate(shares)]
+        if len(groups):
+            meet_sums(np.array([0, len(groups)]), variables, groups, np.array([sums]))
         lines = beta.reshape(-1, self._sides)
         used = np.flatnonzero(lines.any(axis=1))
         vectors = self.matrix[self._rows[used]]

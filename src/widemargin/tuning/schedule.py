@@ -12,17 +12,19 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
+import numpy as np
+
 from widemargin.core.arrays import Csr
 from widemargin.core.extras import require
 from widemargin.core.resources import MEGABYTE, resolve_memory
 from widemargin.core.settings import Settings
-from widemargin.engine.gram.grams import Gram, StoredGram
+from widemargin.engine.gram.grams import Gram
+from widemargin.engine.gram.plan import Storage, Use, choose_storage
 from widemargin.engine.runtime.team import Team
 from widemargin.training.fitting import Fitter, Shared
 from widemargin.training.training_set import TrainingSet
 
 from .chains import Chain, Material, Trial, run_chain
-from .sharing import is_dear, stored
 
 Record = Callable[[Chain, list[Trial]], None]
 
@@ -32,7 +34,7 @@ _CHAINS_A_THREAD = 4
 
 
 @dataclass(frozen=True)
-class Plan:
+class MemoryPlan:
     """How `memory` is spent."""
 
     shares: bool
@@ -42,14 +44,13 @@ class Plan:
     chain_megabytes: float
 
     @classmethod
-    def choose(cls, material: Material, settings: Settings, gram: Gram, learns: bool) -> Plan:
+    def choose(cls, material: Material, settings: Settings, gram: Gram, learns: bool) -> MemoryPlan:
         """`gram` is that of all the rows, and `learns` says that each fold has its own kernel."""
         data, memory = material.data, resolve_memory(settings.memory)
-        matrix_bytes = 0.0 if settings.kernel_name == "precomputed" else 8.0 * len(data) ** 2
-        wants = is_dear(gram) or isinstance(gram, StoredGram)
-        # A callable returns its values in an array of its own, which is then copied.
-        peak_bytes = matrix_bytes * (2 if callable(settings.kernel) else 1)
-        shares = wants and not learns and peak_bytes <= 0.75 * memory
+        peak_bytes = gram.bytes_to_store(len(data))
+        matrix_bytes = min(peak_bytes, 8.0 * len(data) ** 2)
+        wants = choose_storage(gram, Use.SEARCH, len(data), math.inf) is Storage.STORE
+        shares = not learns and choose_storage(gram, Use.SEARCH, len(data), memory) is Storage.STORE
         kernels = 1
         if shares:
             kernels = max(1, int(0.5 * memory / max(peak_bytes, 1)))
@@ -75,7 +76,7 @@ def bare_fitter(data: TrainingSet, settings: Settings, team: Team) -> Fitter:
 
 
 def run_here(
-    material: Material, kernels: list[list[Chain]], plan: Plan, threads: int, record: Record
+    material: Material, kernels: list[list[Chain]], plan: MemoryPlan, threads: int, record: Record
 ) -> None:
     """Run each kernel's chains, one to a thread."""
     enough = math.ceil(_CHAINS_A_THREAD * threads / len(kernels[0]))
@@ -86,7 +87,7 @@ def run_here(
 
 
 def _run_batch(
-    material: Material, kernels: list[list[Chain]], plan: Plan, team: Team, record: Record
+    material: Material, kernels: list[list[Chain]], plan: MemoryPlan, team: Team, record: Record
 ) -> None:
     jobs: list[tuple[Chain, Shared | None]] = []
     for chains in kernels:
@@ -106,14 +107,14 @@ def _run_batch(
 
 def _share(data: TrainingSet, settings: Settings, team: Team) -> Shared:
     fitter = bare_fitter(data, settings, team)
-    return Shared(stored(fitter.gram, len(data), team), fitter.spread)
+    return Shared(fitter.gram.stored(np.arange(len(data)), team), fitter.variation)
 
 
 def run_on_cluster(
     client: Any,
     material: Material,
     kernels: list[list[Chain]],
-    plan: Plan,
+    plan: MemoryPlan,
     threads: int,
     record: Record,
 ) -> None:
@@ -135,7 +136,9 @@ def run_on_cluster(
         client.cancel([*futures, sent])
 
 
-def _run_task(pickled: bytes, chains: list[Chain], plan: Plan, threads: int) -> list[list[Trial]]:
+def _run_task(
+    pickled: bytes, chains: list[Chain], plan: MemoryPlan, threads: int
+) -> list[list[Trial]]:
     results: dict[Chain, list[Trial]] = {}
     run_here(pickle.loads(pickled), [chains], plan, threads, results.__setitem__)
     return [results[chain] for chain in chains]

@@ -12,16 +12,14 @@ import numpy as np
 from widemargin.core.arrays import Array
 
 from .active_set import kkt_violation
+from .feasible import meet_sums
+from .small_problems import margin_tolerance
 
 Extremes = Sequence[tuple[float, float]]
 """Each group's top and bottom gradient. optimality.pxd defines them."""
 
 SOUND_GAP = 1e-3
 """A relative duality gap up to this is no more than a converged fit may have at the default tol."""
-# A margin that has vanished leaves nothing to refine, so a gap of this many least margins will do.
-_VANISHED_TOL = 4
-# A sum of variables is taken to be met within these shares of its terms, which are its rounding.
-_SUM_ROUNDING, _RUNNING_SUM_ROUNDING = 1e-15, 1e-14
 
 
 @dataclass(eq=False)
@@ -61,14 +59,7 @@ class Problem:
         """The gap that counts as solved, given each group's extreme gradients."""
         if not self.least_margin:
             return self.tol
-        # Each multiplier lies between its group's top and bottom, which bounds the margin.
-        widest_margin = (max(top[1], bottom[1]) - min(top[0], bottom[0])) / 2
-        if widest_margin <= self.least_margin:
-            return max(self.tol, _VANISHED_TOL) * self.least_margin
-        upper_multiplier = min(top[1], bottom[1]) if np.isfinite(top[1]) else bottom[1]
-        lower_multiplier = max(top[0], bottom[0]) if np.isfinite(bottom[0]) else top[0]
-        narrowest_margin = (upper_multiplier - lower_multiplier) / 2
-        return self.tol * max(narrowest_margin, self.least_margin)
+        return margin_tolerance(self.tol, self.least_margin, top[0], bottom[0], top[1], bottom[1])
 
     def violation(self, extremes: Extremes, bias: float) -> float:
         """The KKT violation. `bias` counts only if it is regularised."""
@@ -98,30 +89,10 @@ class Problem:
     def start_from(self, beta: Array) -> None:
         """Start at a feasible point near `beta`, with the group sums of the present start."""
         _, current, lo, hi = self.variables
-        beta = np.clip(beta, lo, hi)
-        for group in range(0 if self.regularized else self.n_groups):
-            members = np.flatnonzero(self.groups == group)
-            shortfall = current[members].sum() - beta[members].sum()
-            if abs(shortfall) > _SUM_ROUNDING * np.abs(beta[members]).sum():
-                # Free variables make up the sum first, then those at a bound, then the zeros.
-                values = beta[members]
-                at_bound = (values == lo[members]) | (values == hi[members])
-                members = members[np.argsort(at_bound * 1 + (values == 0), kind="stable")]
-                limits = (hi if shortfall > 0 else lo)[members]
-                beta[members] = fill(beta[members], limits, shortfall)
-        current[:], self.sums, self.arbitrary = beta, None, False
-
-
-def fill(beta: Array, limits: Array, amount: float) -> Array:
-    """Move `beta` to `limits`, first entries first, until its sum has changed by `amount`."""
-    reached = np.cumsum(np.abs(limits - beta))
-    slack = _RUNNING_SUM_ROUNDING * abs(amount)
-    whole = int(np.searchsorted(reached, abs(amount) + slack, side="right"))
-    filled = np.concatenate([limits[:whole], beta[whole:]])
-    rest = abs(amount) - (reached[whole - 1] if whole else 0.0)
-    if whole < len(beta) and rest > slack:
-        filled[whole] += np.copysign(rest, amount)
-    return filled
+        sums = [current[self.groups == group].sum() for group in range(self.n_groups)]
+        current[:], self.sums, self.arbitrary = np.clip(beta, lo, hi), None, False
+        if not self.regularized:
+            meet_sums(np.array([0, len(beta)]), self.variables, self.groups, np.array([sums]))
 
 
 def constant_loss(variables: Array, value: float) -> float:

@@ -9,7 +9,8 @@ import numpy as np
 from widemargin.engine.gram.grams import Gram
 from widemargin.engine.runtime.team import Team
 
-from .problem import Problem, fill
+from .feasible import meet_sums
+from .problem import Problem
 from .rounds import Budget
 from .solver import Solver
 
@@ -47,7 +48,9 @@ def seed(problem: Problem, gram: Gram, budget: Budget, team: Team) -> int:
         sample.rows[support], solution.coef[support], problem.rows, not gram.allows_float32, team
     )
     order = np.argsort(scores * np.sign(bounds), kind="stable")
-    for group in range(problem.n_groups):
-        members = order[problem.groups[order] == group]
-        beta[members] = fill(np.zeros(len(members)), bounds[members], float(beta[members].sum()))
+    sums = [beta[problem.groups == group].sum() for group in range(problem.n_groups)]
+    ranked = problem.variables.take(order, axis=1)
+    ranked[1] = 0
+    meet_sums(np.array([0, len(order)]), ranked, problem.groups[order], np.array([sums]))
+    beta[order] = ranked[1]
     return computed + solution.kernel_values + more
