@@ -34,9 +34,16 @@ from widemargin.engine.runtime.team import Team
 from .fields import ModelFields
 from .hyperplanes import Hyperplanes, too_many_weights
 
+# A batch holds about this many numbers. More would take memory, and fewer would repeat its set-up.
 _BATCH_VALUES = 2**22
-_LARGE_MEAN = 100  # In deviations.
-_LARGE_OFFSET = 1000  # times a decision value's size: leaving it in a sum costs three digits
+# Its rows are a multiple of this, the widest panel of any target, so that no lanes go to waste.
+_WIDEST_PANEL = 128
+# A mean of this many deviations, if left in a linear model's sum, costs two digits.
+_LARGE_MEAN = 100
+# An offset of this many times a decision value's size, if left in the sum, costs three digits.
+_LARGE_OFFSET = 1000
+# Coefficients whose sum is within this share of the sum of their sizes were meant to cancel.
+_CANCELLED_SHARE = 1e-11
 _OVERFLOW = "X has values so large that the kernel is not finite in float64. Rescale the features."
 
 
@@ -66,7 +73,7 @@ class Predictor:
         if self.expansion is not None:
             row_values += int(self.rows.mean_length)
         size = max(1, _BATCH_VALUES // row_values)
-        self._batch_rows = size // 128 * 128 or size
+        self._batch_rows = size // _WIDEST_PANEL * _WIDEST_PANEL or size
         # Up to these many queries go one at a time, for values and for labels.
         self._few_for_values = self._few_for_labels = math.inf
         if self.expansion is not None:
@@ -109,7 +116,8 @@ class Predictor:
         if linear:
             collapses = not too_many_weights(n_values, rows)
         else:
-            cheaper = polynomial_cost(rows, n_values) < expansion.batch_cost(False)
+            # The two forms round differently, so every target chooses between them as AVX2 does.
+            cheaper = polynomial_cost(rows, n_values) < expansion.batch_cost(False, scale=1)
             collapses = cheaper and self.kernel.spec.map == "power"
         self.expansion = None if collapses else expansion
 
@@ -246,7 +254,7 @@ class Predictor:
         """The linear kernel's weights for standardised rows."""
         weights, totals, sizes = collapse(self.rows, *self.coefficients, len(self.intercept))
         # With a free bias the coefficients sum to zero. Their rounding must not meet the offset.
-        totals[np.abs(totals) <= 1e-11 * sizes] = 0
+        totals[np.abs(totals) <= _CANCELLED_SHARE * sizes] = 0
         return weights + totals[:, None] * self.transform.lift
 
 

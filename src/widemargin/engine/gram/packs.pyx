@@ -3,16 +3,12 @@
 from cython cimport floating
 from libc.string cimport memcpy
 
+from widemargin.engine.runtime.costs cimport avx2_value_cost
 from widemargin.engine.runtime.jobs cimport allocate, release
 from widemargin.engine.runtime.simd cimport WM_SLICE, leaves, wm_leaves
 
 FAR_SIZE = far_size(False), far_size(True)
 
-# Costs are counted in terms of a dense product. A sparse term also looks up its line, which takes
-# longer in a compact panel. The map and the weighted sum together cost MAP_TERMS.
-cdef double SPARSE_TERM = 1.5, COMPACT_TERM = 3.5, MAP_TERMS = 14
-# The dense terms that one cycle does.
-cdef double FLOAT32_RATE = 16, FLOAT64_RATE = 7
 # A line for every feature spares the work of assigning slots, but all must be cleared for each
 # panel, of about PANEL_ROWS rows. More than MOST_LINES would not stay in cache.
 cdef double MOST_LINES = 4096, PANEL_ROWS = 64
@@ -27,11 +23,12 @@ cdef bint fills_panel(Rows rows) noexcept nogil:
 
 
 cpdef double value_cost(Rows rows, bint precise) noexcept:
-    """Roughly the cycles that one kernel value takes."""
-    cdef double term = 1
-    if rows.sparse:
-        term = SPARSE_TERM if fills_panel(rows) else COMPACT_TERM
-    return (MAP_TERMS + rows.mean_length * term) / (FLOAT64_RATE if precise else FLOAT32_RATE)
+    """Roughly the cycles that one kernel value takes on AVX2.
+
+    The thresholds for caching and storing values are in these units on every target, so that a fit
+    has the same plan on all. Multiply by `vector_scale` for the cycles on this one.
+    """
+    return avx2_value_cost(rows.mean_length, rows.sparse, not fills_panel(rows), precise)
 
 
 cdef class Pack:

@@ -6,8 +6,16 @@ from libc.stdint cimport int32_t
 
 import numpy as np
 
+from widemargin.engine.runtime.costs cimport STORED_COPY_COST, STORED_STREAM_COST, STORED_SUM_COST
 from widemargin.engine.runtime.jobs cimport Job
 from widemargin.engine.runtime.simd cimport leaves
+
+cdef enum:
+    # A task takes a multiple of these many columns. Longer runs of a row are fetched ahead better,
+    # and shorter ones share out among more threads.
+    SUMMED_COLUMNS = 512
+    STREAMED_COLUMNS = 1024
+    LINE_VALUES = 16  # the float32 values in a cache line
 
 
 cdef class Reading(Job):
@@ -42,7 +50,7 @@ cdef class Gathering(Reading):
             self.out64 = out
         else:
             self.out32 = out
-        self.divide(len(rows), 3 * len(columns), 1)
+        self.divide(len(rows), STORED_COPY_COST * len(columns), 1)
 
     cdef void run(self, Py_ssize_t start, Py_ssize_t stop, char* scratch) noexcept nogil:
         cdef Py_ssize_t i
@@ -79,7 +87,7 @@ cdef class Adding(Reading):
     def __init__(self, matrix, rows, coef, columns, out):
         self.open(matrix, rows, columns)
         self.coef, self.out = coef, out
-        self.divide(len(columns), 2 * len(rows), 512)
+        self.divide(len(columns), STORED_SUM_COST * len(rows), SUMMED_COLUMNS)
 
     cdef void run(self, Py_ssize_t start, Py_ssize_t stop, char* scratch) noexcept nogil:
         if self.is_wide:
@@ -130,7 +138,7 @@ cdef class Combining(Job):
     def __init__(self, matrix, rows, coef, out):
         self.matrix, self.coef, self.out = matrix, coef.astype(np.float32, order="C"), out
         self.places = (rows * (matrix.strides[0] // (4 * leaves(False).width))).astype(np.int32)
-        self.divide(matrix.shape[1], len(rows), 1024)
+        self.divide(matrix.shape[1], STORED_STREAM_COST * len(rows), STREAMED_COLUMNS)
 
     cdef void run(self, Py_ssize_t start, Py_ssize_t stop, char* scratch) noexcept nogil:
         cdef Py_ssize_t band, first, column, s
@@ -155,7 +163,7 @@ cdef class Completing(Job):
 
     def __init__(self, matrix, known, missing, square):
         self.matrix, self.known, self.missing, self.square = matrix, known, missing, square
-        self.divide(len(missing), 3 * (len(known) + len(missing)), 16)
+        self.divide(len(missing), STORED_COPY_COST * (len(known) + len(missing)), LINE_VALUES)
 
     cdef void run(self, Py_ssize_t start, Py_ssize_t stop, char* scratch) noexcept nogil:
         cdef Py_ssize_t i, j, row

@@ -11,6 +11,9 @@ from libc.string cimport memcpy, memset
 
 from widemargin.engine.rows.entries cimport negligible_exponent, put_in_panel
 from widemargin.engine.rows.rows cimport Rows
+from widemargin.engine.runtime.costs cimport (
+    panel_row_cost, tile_sums_cost, value_write_cost, vector_scale,
+)
 from widemargin.engine.runtime.jobs cimport Job
 from widemargin.engine.runtime.simd cimport leaves, round_up, wm_leaves
 from .packs cimport TILE_ROWS, Pack, Terms, fills_panel, item_size, far_size, value_cost
@@ -59,7 +62,7 @@ cdef class Sweep(Job):
             + self.n_buffered * sizeof(double)
             + (self.n_slots + self.n_lines) * sizeof(int32_t)
         )
-        self.divide(index.shape[0], row_cost + 30 + 3 * others.mean_length, self.width)
+        self.divide(index.shape[0], row_cost + panel_row_cost(others.mean_length), self.width)
 
     cdef Panel panel_in(self, char* scratch) noexcept nogil:
         cdef Panel panel
@@ -171,8 +174,9 @@ cdef class Summing(Sweep):
 
     def __init__(self, Pack pack not None, Terms terms not None, Rows others not None, index, out):
         self.terms, self.out = terms, out
+        cdef double per_value = vector_scale(pack.precise) * value_cost(pack.rows, pack.precise)
         self.cover(pack, others, index,
-                   pack.n_rows * value_cost(pack.rows, pack.precise) + terms.n_terms / 8.0)
+                   pack.n_rows * per_value + tile_sums_cost(terms.n_terms, pack.precise))
 
     cdef void sweep(self, Panel* panel) noexcept nogil:
         cdef Py_ssize_t tile, group, first
@@ -208,7 +212,8 @@ cdef class Storing(Sweep):
             self.out64 = out
         else:
             self.out32 = out
-        self.cover(pack, others, index, pack.n_rows * (value_cost(pack.rows, pack.precise) + 0.5))
+        cdef double per_value = vector_scale(pack.precise) * value_cost(pack.rows, pack.precise)
+        self.cover(pack, others, index, pack.n_rows * (per_value + value_write_cost()))
 
     cdef void sweep(self, Panel* panel) noexcept nogil:
         cdef Py_ssize_t start = 0, stop, last = self.pack.n_rows

@@ -26,6 +26,11 @@ _FEW_ROWS, _MANY_ROWS, _ROWS_PER_FEATURE = 400, 4096, 8
 # The dual solver gets this many steps for each variable. A problem that needs more is
 # ill-conditioned, which the primal method does not mind.
 _DUAL_STEPS = 50
+# A regularised bias is usually judged by its primal objective, which every violation adds to. So
+# its fit aims at this share of the tolerance.
+_REGULARIZED_AIM = 0.02
+# The first band spans the scores between these quantiles, which leave out the extreme rows.
+_BAND_QUANTILES = (0.1, 0.9)
 
 
 def solve_linear(
@@ -33,8 +38,7 @@ def solve_linear(
 ) -> Solution:
     """Try each method in turn until one ends the fit. If none does, the best model stands."""
     if problem.regularized:
-        # This form is usually judged by its primal objective, which every violation adds to.
-        problem.aim = 0.02
+        problem.aim = _REGULARIZED_AIM
     if gram.uneven and len(problem.rows) < gram.rows.n_rows:
         gram = gram.among(problem.rows)
         n_entries = len(problem.rows) * gram.rows.mean_length
@@ -79,9 +83,9 @@ class _LinearAttempts:
         problem, gram = self.problem, self.gram
         enough = max(_FEW_ROWS, min(_ROWS_PER_FEATURE * gram.rows.n_features, _MANY_ROWS))
         if len(problem.rows) <= enough and not gram.uneven:
-            brief = self._dual(problem, _DUAL_STEPS * len(problem.groups))
-            if brief.outcome != Outcome.OUT_OF_STEPS or self.steps >= self.budget.max_steps:
-                yield brief
+            first_try = self._dual(problem, _DUAL_STEPS * len(problem.groups))
+            if first_try.outcome != Outcome.OUT_OF_STEPS or self.steps >= self.budget.max_steps:
+                yield first_try
 
         self.path = path = _followed_path(problem, gram, self._left(), self.team)
         if path is None:
@@ -139,8 +143,8 @@ def _followed_path(
             # Without targets the start's own scores set the scale, but no far row must.
             rows = problem.rows[near := gram.nearness(problem.rows) == 1]
             coef = start.coefficients()[near]
-            scores = gram.sums(rows, coef, rows, True, team)[0][0]
-            band = float(np.ptp(np.quantile(scores, [0.1, 0.9])))
+            (scores, _), _ = gram.sums(rows, coef, rows, True, team)
+            band = float(np.ptp(np.quantile(scores, _BAND_QUANTILES)))
         band = band or max(start.gap, start.gap_error)
     if not band > 0:
         return None
@@ -163,15 +167,13 @@ def _violation(problem: Problem, surveyed: ActiveSet) -> float:
 
 
 def _survey(problem: Problem, gram: LinearGram, team: Team) -> ActiveSet:
-    rows, beta = problem.rows, problem.variables[1]
+    rows, (_, beta, _, _) = problem.rows, problem.variables
     if problem.sums is None:
         coef = beta.reshape(len(rows), -1).sum(axis=1)
         support = coef.nonzero()[0]
         problem.sums = gram.sums(rows[support], coef[support], rows, True, team)[0]
-    level = beta.sum() if problem.regularized else math.nan
-    start = ActiveSet(
-        rows, problem.variables, problem.sums, problem.groups, problem.n_groups, level
-    )
+    bias = beta.sum() if problem.regularized else math.nan
+    start = ActiveSet(rows, problem.variables, problem.sums, problem.groups, problem.n_groups, bias)
     start.survey()
     return start
 
@@ -189,8 +191,9 @@ def _close_gap(path: ProximalPath, gram: LinearGram, team: Team) -> Solution:
         outcome, gap = Outcome.GAP_CLOSED, certificate.provable_gap
     else:
         outcome = Outcome.OUT_OF_STEPS if path.steps >= path.max_steps else Outcome.OUT_OF_PRECISION
+    _, beta, _, _ = active.variables
     return Solution(
-        beta=active.variables[1],
+        beta=beta,
         coef=active.coefficients(),
         sums=active.sums,
         multipliers=active.multipliers[: active.n_groups],

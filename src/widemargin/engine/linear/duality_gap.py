@@ -28,6 +28,9 @@ ROUNDING = 2.0**-51
 """What a sum may be off by, over the root of the sum of its squared terms: four roundings."""
 _SCORE_ERROR = 1e-12  # of the scores' size: a Model may add the same terms in another order
 _SCORE_RESOLUTION = 1e-9  # of the scores' size: a violation below this is not worth insisting on
+# In ranking models, the gap counts for this share of the primal objective, and so only breaks ties.
+_TIE_SHARE = 1e-4
+_CANCELLED_SHARE = 1e-9  # of the sum of the variables' sizes: a smaller sum was meant to be zero
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,7 +67,7 @@ class Certificate:
         if not self.primal + self.gap < math.inf:
             return 3, 0.0
         # Between weights that are as good as each other, the better coefficients decide.
-        return 2, self.primal + 1e-4 * min(self.gap, abs(self.primal))
+        return 2, self.primal + _TIE_SHARE * min(self.gap, abs(self.primal))
 
     def _shortfall(self, gap: float) -> float:
         return max(relative_gap(self.primal - gap, gap) / RELATIVE_GAP, self.excess)
@@ -79,17 +82,18 @@ def certify(
     `scores` are the products of the weights with the centred rows, and the kernel adds `lift` to
     each row. `combined` is `ExtendedRows.combine_carefully` of `beta`.
     """
-    width = len(lift)
+    width, (totals, term_sizes) = len(lift), combined
     weights, lifted = point[:width].copy(), point[:width] * lift
     intercept = float(point[width] - lifted.sum()) if problem.regularized else math.nan
     errors = _SCORE_ERROR * (np.abs(scores) + np.median(np.abs(scores)))
     # A score's terms may be far larger than the score, if two columns nearly cancel.
-    column_sizes = combined[1, :width] / max(float(np.sqrt(np.square(beta).sum())), 1e-300)
+    column_sizes = term_sizes[:width] / max(float(np.sqrt(np.square(beta).sum())), 1e-300)
     terms = (np.abs(weights) * column_sizes).sum() + np.abs(lifted).sum() + abs(point[width])
     errors += ROUNDING * terms
     scores = scores + lifted.sum()
     variables = problem.variables.copy()
-    variables[1] = beta
+    p, certified_beta, _, _ = variables
+    certified_beta[:] = beta
     active = ActiveSet(
         problem.rows,
         variables,
@@ -102,8 +106,8 @@ def certify(
     multipliers = np.array(active.multipliers[: problem.n_groups])
 
     # The misfit is v - w, and the doubt is what rounding may have added to it.
-    sums, noise = combined[0, width:], ROUNDING * combined[1]
-    misfit = combined[0, :width] + lift * sums.sum() - weights
+    sums, noise = totals[width:], ROUNDING * term_sizes
+    misfit = totals[:width] + lift * sums.sum() - weights
     doubt = noise[:width] + np.abs(lift) * noise[width:].sum()
     primal = np.square(weights).sum() / 2
     if problem.regularized:  # The intercept is the weight of one more feature, which is always 1.
@@ -113,13 +117,13 @@ def certify(
         primal += (multipliers * group_sums(problem)).sum()
 
     # A variable's loss is its gradient times the bound that the gradient points to.
-    gradient = variables[0] - scores.repeat(active.sides) - multipliers[problem.groups]
+    gradient = p - scores.repeat(active.sides) - multipliers[problem.groups]
     unfollowed = active.duality_gap(active.multipliers, 1.0)
     primal += (beta * gradient).sum() + unfollowed
     gap = unfollowed + np.square(np.maximum(np.abs(misfit) - doubt, 0)).sum() / 2
     provable_gap = unfollowed + np.square(np.abs(misfit) + doubt).sum() / 2
 
-    size = max(np.abs(variables[0]).max(), np.abs(multipliers).max())
+    size = max(np.abs(p).max(), np.abs(multipliers).max())
     allowed = max(problem.tolerance(active.top, active.bottom), _SCORE_RESOLUTION * size)
     excess = active.gap / allowed
     return Certificate(weights, active, *map(float, (primal, gap, provable_gap, excess)))
@@ -127,10 +131,10 @@ def certify(
 
 def group_sums(problem: Problem) -> Array:
     """The sum that each group keeps. One that is zero but for its rounding is zero."""
-    beta = problem.variables[1]
+    _, beta, _, _ = problem.variables
     sums = np.zeros(problem.n_groups)
     for group in range(problem.n_groups if beta.any() else 0):
         members = beta[problem.groups == group]
-        if abs(members.sum()) > 1e-9 * np.abs(members).sum():
+        if abs(members.sum()) > _CANCELLED_SHARE * np.abs(members).sum():
             sums[group] = members.sum()
     return sums

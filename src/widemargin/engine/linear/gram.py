@@ -16,10 +16,16 @@ from widemargin.engine.runtime.team import Team
 
 from .primal_rows import column_sizes
 
+# The rows from which the columns' sizes are judged. They need be right only to a factor of ten.
 _SAMPLE_ROWS = 128
 # A kernel value adds up the squares of the columns' sizes. Where those sizes differ by more than
 # this, the small columns are all but lost in it, and only the primal method can see them.
 _UNEVEN = 1000.0
+# A score's error bound allows this many roundings for the weights, beyond those of its own product.
+_WEIGHT_ROUNDINGS = 64
+# A run of rows has this many, and so many more for the root of their count. Shorter runs lose fewer
+# digits, but each takes a call and a pass over the weights.
+_LEAST_RUN, _RUN_PER_ROOT = 256, 4
 
 
 class LinearGram(FeatureGram):
@@ -70,13 +76,14 @@ class LinearGram(FeatureGram):
         self, rows: Array, coef: Array, targets: Array, precise: bool, team: Team
     ) -> tuple[Array, int]:
         out, offsets = np.empty((2, len(targets))), self.rows.offsets
-        out[0] = self.rows.project(targets, self._combine(rows, coef, team)[None], team)[0]
-        out[0] += (coef * offsets[rows]).sum() + coef.sum() * offsets[targets]
+        scores, errors = out
+        scores[:] = self.rows.project(targets, self._combine(rows, coef, team)[None], team)[0]
+        scores += (coef * offsets[rows]).sum() + coef.sum() * offsets[targets]
         # The terms of k(a, b) total at most |a| |b| + |offset_a| + |offset_b|.
         sizes, lengths = np.abs(coef), self.lengths
-        out[1] = (sizes * lengths[rows]).sum() * lengths[targets]
-        out[1] += (sizes * np.abs(offsets[rows])).sum() + sizes.sum() * np.abs(offsets[targets])
-        out[1] *= (64 + math.sqrt(self.rows.mean_length)) * ROUNDOFF[True]
+        errors[:] = (sizes * lengths[rows]).sum() * lengths[targets]
+        errors += (sizes * np.abs(offsets[rows])).sum() + sizes.sum() * np.abs(offsets[targets])
+        errors *= (_WEIGHT_ROUNDINGS + math.sqrt(self.rows.mean_length)) * ROUNDOFF[True]
         return out, 0
 
     def weights(self, rows: Array, coef: Array, team: Team) -> Array:
@@ -104,7 +111,9 @@ class LinearGram(FeatureGram):
         result and lose its digits, so they are summed in runs.
         """
         weights = np.zeros(self.rows.n_features)
-        size = 256 + 4 * math.isqrt(len(rows)) + int(len(weights) / (self.rows.mean_length + 1))
+        size = _LEAST_RUN + _RUN_PER_ROOT * math.isqrt(len(rows))
+        # A run of sparse rows has at least as many entries as there are weights.
+        size += int(len(weights) / (self.rows.mean_length + 1))
         for start in range(0, len(rows), size):
             team.stop.check()
             weights += self.rows.combine(rows[start : start + size], coef[start : start + size])

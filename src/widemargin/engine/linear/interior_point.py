@@ -24,9 +24,10 @@ from widemargin.core.arrays import Array
 from .newton_system import NewtonSystem
 from .primal_rows import ExtendedRows
 
-_MOST_STEPS = 100
+_MOST_STEPS = 100  # well over the few dozen that it needs, unless rounding has stalled it
 _TO_THE_BOUND = 0.995  # the share of the way that a step may go
 _RELATIVE_GAP = 1e-12  # to stop at, so that moving variables onto their bounds changes little
+_VANISHED = 1e-6  # of the scores' size: a smaller multiplier at the end counts as zero
 _SIDES = np.array([[1.0], [-1.0]])  # how the two rooms change as the variable rises
 
 
@@ -90,10 +91,12 @@ def solve_in_the_interior(
         point += length * step
         rooms += length * room_steps
         multipliers += length * multiplier_steps
-        beta[:] = np.where(movable, np.where(rooms[0] < rooms[1], lo + rooms[0], hi - rooms[1]), lo)
+        # The smaller room has the more digits, so the variable is rebuilt from that one.
+        below, above = rooms
+        beta[:] = np.where(movable, np.where(below < above, lo + below, hi - above), lo)
 
     # A variable whose multiplier has not vanished belongs on that bound.
-    held = multipliers > 1e-6 * score_size
+    held = multipliers > _VANISHED * score_size
     beta[:] = np.select(list(held & (rooms <= rooms[::-1])), [lo, hi], beta)
     return steps
 

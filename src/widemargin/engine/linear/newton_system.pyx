@@ -14,17 +14,29 @@ from libc.string cimport memcpy, memset
 
 import numpy as np
 
+from widemargin.engine.runtime.costs cimport factor_cost, iteration_cost, outer_product_cost
 from widemargin.engine.runtime.jobs cimport allocate, release
 from widemargin.engine.runtime.simd cimport leaves, wm_leaves
-from widemargin.engine.solver.newton cimport (
-    face_bytes, face_in, factor, factor_cost, solve_lower, solve_upper
-)
+from widemargin.engine.solver.newton cimport face_bytes, face_in, factor, solve_lower, solve_upper
 from .primal_rows cimport bias_of, read, spend
 
 cdef enum:
     BATCH = 64  # dense rows whose products are summed together
+    # Conjugate gradients usually need this many products with H. If a new factor costs less than
+    # that, they are not tried.
     USUAL_PRODUCTS = 12
+    # They stop after this many, since the step that they have by then still goes downhill.
     MOST_PRODUCTS = 200
+
+# They also stop once r' M^-1 r, for the remainder r and the preconditioner M, has fallen to this
+# share. A closer solve saves Newton steps, and is cheap with a factor. On uneven rows a loose one
+# would ignore the small columns.
+cdef double PLAIN_GOAL = 0.1, FACTORED_GOAL = 0.01, UNEVEN_GOAL = 1e-4
+# H's diagonal is raised by this share, a few dozen roundings, so that it can be factored. The share
+# grows by this factor at each failure: faster would damp the step more than is needed.
+cdef double FIRST_RIDGE = 1e-14, RIDGE_GROWTH = 30
+# A bias gets this share of the curvature that would otherwise be the least. More would slow it.
+cdef double BIAS_CURVATURE_SHARE = 1e-3
 
 
 cdef class NewtonSystem:
@@ -40,8 +52,9 @@ cdef class NewtonSystem:
         self.fits = 2.0 * face_bytes(rows.size + BATCH) <= n_bytes
         cdef double product_cost = 2 * rows.row_cost * rows.n_variables
         self.wide = not self.fits or factor_cost(rows.size) > MOST_PRODUCTS * product_cost
-        self.vectors, self.rates = np.empty((3, rows.size)), np.empty(rows.n_variables)
-        self.ridge, self.row_square = 1e-14, row_square
+        self.remainder, self.product, self.direction = np.empty((3, rows.size))
+        self.rates = np.empty(rows.n_variables)
+        self.ridge, self.row_square = FIRST_RIDGE, row_square
         self.uneven, self.diagonal = uneven, np.empty(rows.size if uneven else 0)
 
     def __dealloc__(self):
@@ -57,7 +70,7 @@ cdef class NewtonSystem:
                 refactor(self, True)
         finally:
             # The moments are of other weights, so the next step must sum them afresh.
-            self.weights, self.n_updates, self.debt = own_weights, self.n_free, INFINITY
+            self.weights, self.n_updates, self.spent = own_weights, self.n_free, INFINITY
         return self.factored
 
     def solved(self, const double[::1] residual):
@@ -88,20 +101,20 @@ cdef class NewtonSystem:
         # Taking a huge row out would leave nothing but its rounding.
         cdef bint afresh = self.uneven or self.n_updates + n_changed >= n_free
         cdef double price = factor_cost(size) + outer_cost(self) * (n_free if afresh else n_changed)
-        cdef double cost = 2 * self.rows.row_cost * n_free + size * (5 + 0.6 * size * self.factored)
+        cdef double cost = 2 * self.rows.row_cost * n_free + iteration_cost(size, self.factored)
         cdef Py_ssize_t most = MOST_PRODUCTS, used
         if self.fits:
-            most = <Py_ssize_t>min(max(price - self.debt, 0.0) / cost, <double>most)
+            most = <Py_ssize_t>min(max(price - self.spent, 0.0) / cost, <double>most)
         if self.uneven:
             # An old factor is no guide, since it may lack a huge row or hold one that has gone.
             self.factored, most = False, MOST_PRODUCTS if self.wide else 0
         if most >= USUAL_PRODUCTS:
             self.stale = self.factored
             used = iterate(self, residual, most, step)
-            self.debt += used * cost
+            self.spent += used * cost
             if used < most or most == MOST_PRODUCTS:
                 return 0
-        self.debt, self.stale = 0, False
+        self.spent, self.stale = 0, False
         refactor(self, afresh)
         if self.factored and self.uneven:
             # H holds squares, so its factor cannot tell two close timestamps apart. Products
@@ -117,11 +130,12 @@ cdef class NewtonSystem:
 
 cdef Py_ssize_t iterate(NewtonSystem system, const double* residual, Py_ssize_t most,
                         double* step) except -1 nogil:
-    """Conjugate gradients. Returns the products with H that they took."""
+    """Solve H step = residual by conjugate gradients. Returns their products with H."""
     cdef const wm_leaves* leaf = leaves(True)
-    cdef double* left = &system.vectors[0, 0]
-    cdef double* scaled = &system.vectors[1, 0]
-    cdef double* direction = &system.vectors[2, 0]
+    cdef double* remainder = &system.remainder[0]
+    cdef double* direction = &system.direction[0]
+    cdef double* product = &system.product[0]  # H direction
+    cdef double* preconditioned = product  # M^-1 remainder, once the product has been used
     cdef Py_ssize_t i, used, size = system.rows.size
     cdef double norm, previous, goal, length
     for i in range(system.n_free):
@@ -129,27 +143,28 @@ cdef Py_ssize_t iterate(NewtonSystem system, const double* residual, Py_ssize_t 
     if system.uneven and not system.factored:
         measure_diagonal(system)
     memset(step, 0, size * sizeof(double))
-    memcpy(left, residual, size * sizeof(double))
-    precondition(system, left, direction)
-    norm = leaf.dot(left, direction, size)
-    goal = (1e-4 if system.uneven else 0.01 if system.factored else 0.1) * norm
+    memcpy(remainder, residual, size * sizeof(double))
+    precondition(system, remainder, direction)
+    norm = leaf.dot(remainder, direction, size)
+    goal = norm * (UNEVEN_GOAL if system.uneven else FACTORED_GOAL if system.factored else PLAIN_GOAL)
     for used in range(most):
         if not norm > goal:
             return used
-        multiply(system, direction, scaled)
-        length = norm / leaf.dot(direction, scaled, size)
+        multiply(system, direction, product)
+        length = norm / leaf.dot(direction, product, size)
         leaf.axpy(length, direction, step, size)
-        leaf.axpy(-length, scaled, left, size)
-        precondition(system, left, scaled)
-        previous, norm = norm, leaf.dot(left, scaled, size)
+        leaf.axpy(-length, product, remainder, size)
+        precondition(system, remainder, preconditioned)
+        previous, norm = norm, leaf.dot(remainder, preconditioned, size)
         length = norm / previous
         for i in range(size):
-            direction[i] = scaled[i] + length * direction[i]
-        spend(system.rows, size * (5 + 0.6 * size * system.factored))
+            direction[i] = preconditioned[i] + length * direction[i]
+        spend(system.rows, iteration_cost(size, system.factored))
     return most
 
 
 cdef int multiply(NewtonSystem system, const double* vector, double* out) except -1 nogil:
+    """out = H vector."""
     cdef Py_ssize_t i
     memset(out, 0, system.rows.size * sizeof(double))
     system.add_penalty(vector, 1, out)
@@ -173,6 +188,7 @@ cdef int measure_diagonal(NewtonSystem system) except -1 nogil:
 
 
 cdef void precondition(NewtonSystem system, const double* vector, double* out) noexcept nogil:
+    """out = M^-1 vector, where M is the factored matrix, or else the diagonal or the identity."""
     cdef Py_ssize_t i
     memcpy(out, vector, system.rows.size * sizeof(double))
     if system.factored:
@@ -184,6 +200,7 @@ cdef void precondition(NewtonSystem system, const double* vector, double* out) n
 
 
 cdef int refactor(NewtonSystem system, bint afresh) except -1 nogil:
+    """Form H = R + sigma * moments and factor it as U'U, with a larger ridge after each failure."""
     cdef Py_ssize_t i, j, size = system.rows.size, width = system.rows.n_features
     cdef Face* face = &system.face
     cdef double* line
@@ -192,7 +209,7 @@ cdef int refactor(NewtonSystem system, bint afresh) except -1 nogil:
         system.face = face_in(system.memory, size)
         with gil:
             system.moments = np.zeros((size, face.stride))
-            system.batch = np.zeros((2 * BATCH, face.stride))
+            system.batch, system.transposed_batch = np.zeros((2, BATCH, face.stride))
             system.counted = np.empty(system.rows.n_variables, np.intp)
     system.factored = False
     while not system.factored and system.ridge < 1:
@@ -207,7 +224,7 @@ cdef int refactor(NewtonSystem system, bint afresh) except -1 nogil:
         system.factored = factor(face, 0, face.hessian + size * face.stride, system.rows.stop)
         spend(system.rows, factor_cost(size))
         if not system.factored:
-            system.ridge *= 30
+            system.ridge *= RIDGE_GROWTH
             afresh = True
     if system.factored and system.regularized:
         add_bias_penalty(system)
@@ -220,7 +237,7 @@ cdef void add_bias_penalty(NewtonSystem system) noexcept nogil:
     Two timestamps make v v' so large that adding it to H would round the rest of H away.
     """
     cdef Py_ssize_t i, j, size = system.rows.size
-    cdef double* v = &system.vectors[0, 0]
+    cdef double* v = &system.remainder[0]  # which is not in use now
     cdef double* line
     cdef double length, cosine, sine, entry
     memcpy(v, &system.lift[0], (size - 1) * sizeof(double))
@@ -237,12 +254,11 @@ cdef void add_bias_penalty(NewtonSystem system) noexcept nogil:
 cdef inline double bias_curvature(NewtonSystem system) noexcept nogil:
     """A group with no free variable has a flat bias. So each is given a little curvature: far less
     than one free variable adds, and than the penalty on weights that would shift scores as much."""
-    return 1e-3 * system.sigma / (1 + system.sigma * system.row_square)
+    return BIAS_CURVATURE_SHARE * system.sigma / (1 + system.sigma * system.row_square)
 
 
 cdef inline double outer_cost(NewtonSystem system) noexcept nogil:
-    cdef double length = system.rows.rows.mean_length
-    return 60 + length * (4 + length * (1 if system.rows.rows.sparse else 0.08))
+    return outer_product_cost(system.rows.rows.mean_length, system.rows.rows.sparse)
 
 
 cdef Py_ssize_t changes(NewtonSystem system) noexcept nogil:
@@ -293,8 +309,8 @@ cdef Py_ssize_t add_outer(NewtonSystem system, Py_ssize_t variable, double sign,
             line[bias] += value
         system.moments[bias, bias] += weight
         return 0
-    # The batch holds the rows, and below them their weighted transpose.
-    cdef double* transposed = &system.batch[BATCH, 0] + depth
+    # The transpose has a line of BATCH entries for each feature.
+    cdef double* transposed = &system.transposed_batch[0, 0] + depth
     line = &system.batch[depth, 0]
     for f in range(length):
         line[f], transposed[f * BATCH] = values[f], weight * values[f]
@@ -311,7 +327,7 @@ cdef void flush(NewtonSystem system, Py_ssize_t depth) noexcept nogil:
     cdef const wm_leaves* leaf = leaves(True)
     cdef Py_ssize_t column = 0, width = leaf.width, size = system.rows.size
     while column < size and depth > 0:
-        leaf.dense_product(&system.batch[BATCH, 0], BATCH, min(column + width, size), depth,
+        leaf.dense_product(&system.transposed_batch[0, 0], BATCH, min(column + width, size), depth,
                            &system.batch[0, column], system.face.stride, NULL, NULL,
                            &system.moments[0, column], system.face.stride)
         column += width

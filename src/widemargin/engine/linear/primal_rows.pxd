@@ -1,7 +1,8 @@
 from libc.stdint cimport int32_t, uint8_t
 
 from widemargin.engine.rows.rows cimport Rows
-from widemargin.engine.runtime.jobs cimport POLL_COST, Stop
+from widemargin.engine.runtime.costs cimport POLL_COST
+from widemargin.engine.runtime.jobs cimport Stop
 
 
 cdef class ExtendedRows:
@@ -10,13 +11,15 @@ cdef class ExtendedRows:
     cdef Rows rows
     cdef const Py_ssize_t[::1] index
     cdef const uint8_t[::1] group
-    cdef double[:, ::1] packed, partial
+    cdef double[:, ::1] packed  # a copy of the rows in order, if `is_packed`
+    cdef double[:, ::1] partial  # the sum of each part of a pass that threads share
     cdef double[::1] buffer
     cdef bint is_packed
-    cdef int shift
+    cdef int shift  # variable >> shift is its row: 1 where rows have two variables, or else 0
     cdef object team
     cdef Stop stop
-    cdef double row_cost, polled
+    cdef double row_cost
+    cdef double polled  # what `cost` was at the last check for Ctrl-C
 
     cdef int add_squares(self, const Py_ssize_t* variables, Py_ssize_t count, const double* factors,
                          double* vector) except -1 nogil

@@ -10,16 +10,28 @@ from libc.string cimport memcpy, memset
 
 import numpy as np
 
+from widemargin.engine.runtime.costs cimport (
+    PARTIAL_SUM_COST, SHARED_PASS_COST, SLOW_PASS_PRODUCTS, primal_row_cost,
+)
 from widemargin.engine.runtime.jobs cimport Job
 from widemargin.engine.runtime.simd cimport leaves
 
 cdef enum:
     SHORT = 24  # dense rows no longer than this are not worth a call to a leaf
+    # A sum is cut into at most this many parts. More could use more threads, but each takes memory.
     MOST_PARTS = 64
-    SHARED_COST = 500_000  # below which a pass is not worth the GIL and the team
+    # Wider rows are read from the input nearly as quickly, so a copy is not worth its memory.
     PACKED_WIDTH = 128
+    # This many values between two parts' sums keep their threads off each other's cache lines.
+    PADDING = 16
     # Float32 input is not doubled beyond this size.
     PACKED_FLOAT32_BYTES = 16_000_000
+
+
+cdef struct CarefulSum:
+    double total
+    double lost  # what rounding has taken from the total
+    double squares  # the sum of the squared terms
 
 
 cdef class ExtendedRows:
@@ -32,7 +44,7 @@ cdef class ExtendedRows:
         self.n_features, self.size = rows.n_features, rows.n_features + problem.n_groups
         self.n_variables = self.group.shape[0]
         self.shift = self.n_variables > self.index.shape[0]
-        self.row_cost = 15 + rows.mean_length * (2 if rows.sparse else 1)
+        self.row_cost = primal_row_cost(rows.mean_length, rows.sparse)
         self.buffer, self.partial = np.empty(rows.table.longest + 1), np.empty((0, 1))
         cdef double needed = 8.0 * self.index.shape[0] * self.n_features
         if rows.table.narrow:
@@ -41,7 +53,7 @@ cdef class ExtendedRows:
             return
         self.packed = np.empty((self.index.shape[0], self.n_features))
         cdef Packing job = Packing()
-        job.cover(self, self.index.shape[0], 4 * self.row_cost, 1)
+        job.cover(self, self.index.shape[0], SLOW_PASS_PRODUCTS * self.row_cost, 1)
         team.run(job)
         self.is_packed, self.n_bytes = True, needed
 
@@ -61,8 +73,9 @@ cdef class ExtendedRows:
 
     def combine_carefully(self, const double[::1] beta):
         """As `combine`, but only the products are rounded, and not their running sums (Knuth's
-        two-sum). The second row is the root of the sum of each column's squared products."""
-        cdef double[:, ::1] sums = np.zeros((self.size, 3))
+        two-sum). Gives those sums, and the root of each column's summed squared products."""
+        cdef double[:, ::1] fields = np.zeros((self.size, sizeof(CarefulSum) // sizeof(double)))
+        cdef CarefulSum* sums = <CarefulSum*>&fields[0, 0]
         cdef const double* values
         cdef const int32_t* features
         cdef Py_ssize_t v, e, count
@@ -71,12 +84,11 @@ cdef class ExtendedRows:
                 if beta[v] == 0:
                     continue
                 count = read(self, v, &self.buffer[0], &values, &features)
-                add_carefully(&sums[bias_of(self, v), 0], beta[v])
+                add_carefully(&sums[bias_of(self, v)], beta[v])
                 for e in range(count):
-                    add_carefully(
-                        &sums[e if features == NULL else features[e], 0], beta[v] * values[e])
-                spend(self, 4 * self.row_cost)
-        total, lost, squares = np.asarray(sums).T
+                    add_carefully(&sums[e if features == NULL else features[e]], beta[v] * values[e])
+                spend(self, SLOW_PASS_PRODUCTS * self.row_cost)
+        total, lost, squares = np.asarray(fields).T
         return np.array([total + lost, np.sqrt(squares)])
 
     cdef int add_squares(self, const Py_ssize_t* variables, Py_ssize_t count, const double* factors,
@@ -98,7 +110,7 @@ cdef class ExtendedRows:
         """out[i] = the score of variables[i]. Here and below, NULL stands for 0, 1, 2..."""
         cdef Py_ssize_t i
         cdef double cost = count * self.row_cost
-        if cost < SHARED_COST:
+        if cost < SHARED_PASS_COST:
             for i in range(count):
                 out[i] = score(self, member(variables, i), point, &self.buffer[0])
             return spend(self, cost)
@@ -114,17 +126,17 @@ cdef class ExtendedRows:
         """Add each of the variables' rows to `vector`, times its entry of `factors` and, if there
         is a `point`, times its score there."""
         cdef double cost = count * self.row_cost * (1 if point == NULL else 2)
+        cdef double part_cost = SHARED_PASS_COST + <double>PARTIAL_SUM_COST * self.size
         # Each part has a sum of its own, so their number must not depend on the threads.
         cdef Py_ssize_t part, n_parts = 1
-        while n_parts < MOST_PARTS and cost > n_parts * (SHARED_COST + 24.0 * self.size):
+        while n_parts < MOST_PARTS and cost > n_parts * part_cost:
             n_parts *= 2
         if n_parts == 1:
             add_run(self, variables, 0, count, factors, point, vector, &self.buffer[0])
             return spend(self, cost)
         with gil:
             if self.partial.shape[0] < n_parts:
-                # The padding keeps two threads' sums off one cache line.
-                self.partial = np.empty((n_parts, self.size + 16))
+                self.partial = np.empty((n_parts, self.size + PADDING))
             job = Accumulating()
             job.cover(self, count, cost / count, count // n_parts + 1)
             job.variables, job.factors, job.point = variables, factors, point
@@ -154,12 +166,11 @@ def column_sizes(Rows rows not None, const Py_ssize_t[::1] sample):
     return result
 
 
-cdef inline void add_carefully(double* sums, double term) noexcept nogil:
-    """`sums` holds a total, what rounding has taken from it, and the sum of the squared terms."""
-    cdef double total = sums[0] + term, added = total - sums[0]
-    sums[1] += (sums[0] - (total - added)) + (term - added)
-    sums[0] = total
-    sums[2] += term * term
+cdef inline void add_carefully(CarefulSum* running, double term) noexcept nogil:
+    cdef double total = running.total + term, added = total - running.total
+    running.lost += (running.total - (total - added)) + (term - added)
+    running.total = total
+    running.squares += term * term
 
 
 cdef inline Py_ssize_t member(const Py_ssize_t* variables, Py_ssize_t i) noexcept nogil:

@@ -17,6 +17,7 @@ import numpy as np
 
 from widemargin.core.arrays import Array
 from widemargin.engine.gram.packs import value_cost
+from widemargin.engine.runtime.costs import target_scale
 from widemargin.engine.runtime.team import Team
 from widemargin.engine.solver.problem import Problem
 from widemargin.engine.solver.rounds import Budget
@@ -29,16 +30,42 @@ from .primal_rows import ExtendedRows
 from .proximal_step import ProximalStep
 from .watch import Watch
 
+# The band narrows by this factor a step. More takes fewer steps, each with more Newton steps.
 _NARROWING = 4.0
 _LEAP = 1000.0  # the narrowing where the band lies between the scales of two uneven columns
+_BAND_AFTER_LEAP = 100  # times the violation: a leap stops there, so that it does not overshoot
+# A band is kept while the violation is this many times wider. Under conjugate gradients it is also
+# kept while each step brings the violation below this share of the last.
+_LAGGING, _STILL_GAINING = 1.5, 0.6
 _AIM = 0.1  # of the tolerance: the last steps are cheap, and leave the solver nothing to do
 # Newton's method may leave this share of a step's gain, except in the last step. On uneven rows a
 # gain that is small in one column's units is large in another's, so it may leave next to nothing.
 _LOOSE_SHARE, _UNEVEN_SHARE = 0.3, 1e-12
 _RUNAWAY = 30.0  # times the violation before, that makes a step worth taking back
 _BLOCK_SIZE = 5000  # about the most variables that the solver takes at once
-_FEW_WEIGHTS = 64
-_MOST_STEPS, _MOST_FAILURES = 150, 3
+# Its blocks are weighed against this many more steps, and take in this many more variables than a
+# step does. More steps hand over to it sooner, and more variables later.
+_STEPS_TO_COME, _EXTRA_VARIABLES = 10, 500
+_FEW_WEIGHTS = 64  # up to which a Newton step, or a pass, for each weight is affordable
+# The first system's condition number may be this, with few weights and with many. A larger one
+# skips proximal steps, but the first then takes more Newton steps.
+_FEW_WEIGHTS_CONDITION, _MANY_WEIGHTS_CONDITION = 1e10, 100.0
+# A problem is stiff if its terms can add up to this many bands, which leaves a score five digits.
+_STIFF = 1e11
+# A hard margin needs a hinge too. Its variables are beyond float64's reach once their terms are
+# this many times the scores. Finite bounds are cut only so that no square overflows.
+_HARD_MARGIN_REACH, _FINITE_REACH = 1e16, 1e50
+_MOST_STEPS = 150  # of either loop: far more than narrowing the band across float64's digits takes
+_MOST_FAILURES = 3  # of Newton's method, after which the interior point method is the quicker
+_SUM_SHARE = 1e-6  # of the mean distance between bounds: what a step may leave a group's sum off by
+# The usual squared length is the median, but at least this share of the mean. Otherwise, where most
+# rows are all but empty, the rest would be taken for outliers and move slowly.
+_LEAST_USUAL_SHARE = 1 / 16
+# A column hides the gap if its squared noise is over this share of the objective, a hundredth of
+# the gap that is allowed. Such columns are dependent if they are so to within this share.
+_HIDING_SHARE, _DEPENDENT_SHARE = 1e-7, 1e-12
+_LEAST_SHORTFALL = _AIM / 100  # below which only the rounding of the coefficients is left
+_FAR_LAG = 100  # a far row whose rate has just grown by more than this has yet to catch up
 _MOST_IDLE_STEPS = 12  # that may go by without halving the duality gap or the violation
 _FAR_GROWTH = 1e6  # how much larger the variable of a far row may get in one step
 # With a huge C, the duality gap closes only once rounding leaves no row inside its margin. Weights
@@ -57,16 +84,15 @@ class ProximalPath:
         _, self.beta, lo, hi = self.variables
         self.sides = len(self.beta) // len(problem.rows)
         self.rows = rows = ExtendedRows(gram.rows, problem, budget.n_bytes / 2, team)
-        self.value_cost = value_cost(gram.rows, True)
+        self.value_cost = target_scale(True) * value_cost(gram.rows, True)
         mean_square, stretch = self._measure_rows(gram)
         square = mean_square + problem.regularized
         self.longest_square = 2 * float(gram.rows.sizes.max()) if gram.uneven else square
 
-        # A hard margin needs a hinge too. Its variables are beyond float64's reach once their terms
-        # are 1e16 times the scores. Finite bounds are cut only so that no square overflows.
-        reach = 1e16 if np.isinf(self.variables[2:]).any() else 1e50
+        reach = _HARD_MARGIN_REACH if np.isinf([lo, hi]).any() else _FINITE_REACH
         far = max(reach * band / mean_square, float(np.abs(self.beta).max()))
-        np.clip(self.variables[2:], -far, far, out=self.variables[2:])
+        for bounds in (lo, hi):
+            np.clip(bounds, -far, far, out=bounds)
         self.bound = float((hi - lo).mean())
         self.weights = np.maximum((hi - lo) / (self.bound * stretch), 1e-100)
         nearness = gram.nearness(problem.rows).repeat(self.sides) if gram.uneven else np.empty(0)
@@ -81,15 +107,20 @@ class ProximalPath:
         )
         # However large C is, the first system must be one that can be solved. Newton's method may
         # need a step for each weight, so with many it starts where the hinges are all but flat.
-        condition = 1.0 if self.system.wide else 1e10 if rows.size <= _FEW_WEIGHTS else 100.0
+        if self.system.wide:
+            condition = 1.0
+        elif rows.size <= _FEW_WEIGHTS:
+            condition = _FEW_WEIGHTS_CONDITION
+        else:
+            condition = _MANY_WEIGHTS_CONDITION
         self.score_size, self.band = band, max(band, self.bound * square / condition)
         if gram.uneven:  # The variables may end as small as the large columns are large.
             long_square = 2 * float(np.median(gram.rows.sizes))
-            self.band = max(self.band, self.bound * long_square / 1e10)
+            self.band = max(self.band, self.bound * long_square / _FEW_WEIGHTS_CONDITION)
         self.point, self.residual, self.noise = np.zeros((3, rows.size))
         self.sums = group_sums(problem)
         # Only the residual of a stiff problem has rounding that matters.
-        self.stiff = gram.uneven or self.bound * square * len(self.beta) > 1e11 * band
+        self.stiff = gram.uneven or self.bound * square * len(self.beta) > _STIFF * band
         self.failures, self.tried_interior = 0, False
         if self.beta.any():
             self._refresh()
@@ -130,7 +161,7 @@ class ProximalPath:
             if latest.provable_shortfall <= _AIM:
                 break
             # Once all that is left is the rounding of the coefficients, no step can help.
-            shortfall = max(latest.shortfall, _AIM / 100)
+            shortfall = max(latest.shortfall, _LEAST_SHORTFALL)
             if shortfall < least / 2:
                 least, idle = shortfall, 0
             elif not self.far_rows_lag:
@@ -155,15 +186,16 @@ class ProximalPath:
         Rounding the variables then cannot account for the misfit in each. With the same fill value
         in two columns, what matters is their difference, and that is never seen.
         """
-        width, beta = self.rows.n_features, certificate.variables.variables[1]
-        columns = np.flatnonzero(self.noise[:width] ** 2 > 1e-7 * abs(certificate.primal)).tolist()
+        width, (_, beta, _, _) = self.rows.n_features, certificate.variables.variables
+        hiding = self.noise[:width] ** 2 > _HIDING_SHARE * abs(certificate.primal)
+        columns = np.flatnonzero(hiding).tolist()
         if not 1 < len(columns) <= _FEW_WEIGHTS:
             return len(columns) > 1
         terms = np.array(
             [self.rows.scores(np.eye(1, self.rows.size, j)[0]) * beta for j in columns]
         )
         terms /= np.maximum(np.abs(terms).max(axis=1, keepdims=True), 1e-300)
-        return bool(np.linalg.matrix_rank(terms, rtol=1e-12) < len(columns))
+        return bool(np.linalg.matrix_rank(terms, rtol=_DEPENDENT_SHARE) < len(columns))
 
     def _advance(self, goal: float, last: bool) -> bool:
         """Take a step, and narrow the band. After the last, the variables must give the point's
@@ -173,7 +205,7 @@ class ProximalPath:
         share = _UNEVEN_SHARE if self.uneven else 0.0 if last else _LOOSE_SHARE
         least = goal / math.sqrt(self.longest_square)
         # A sum that is off is made up by one variable, which needs the room for it.
-        least_sum = min(goal / self.longest_square, 1e-6 * self.bound)
+        least_sum = min(goal / self.longest_square, _SUM_SHARE * self.bound)
         solved = self.step.take(
             watch.chosen, watch.gradient, self.bound / band, share, least, least_sum, self.max_steps
         )
@@ -219,12 +251,12 @@ class ProximalPath:
     def _next_band(self, violation_before: float) -> float:
         band, violation = self.band, self.watch.violation
         if self.uneven and 0 < _LEAP * violation < band:
-            return max(band / _LEAP, 100 * violation)
-        if self.far_rows_lag or violation > 1.5 * max(band, self.watch.chosen_violation):
+            return max(band / _LEAP, _BAND_AFTER_LEAP * violation)
+        if self.far_rows_lag or violation > _LAGGING * max(band, self.watch.chosen_violation):
             return band  # Some variables have yet to catch up with this one.
         # A narrower band is harder on conjugate gradients, so they keep one while it serves.
         iterates = not (self.system.factored or self.uneven)
-        if iterates and violation < 0.6 * violation_before < math.inf:
+        if iterates and violation < _STILL_GAINING * violation_before < math.inf:
             return band
         return band / _NARROWING
 
@@ -236,7 +268,7 @@ class ProximalPath:
         squares = np.repeat(2 * gram.rows.sizes[self.problem.rows], self.sides)
         mean_square = max(float(squares.mean()), 1e-100)
         median = np.partition(squares, count // 2)[count // 2]
-        usual = max(median, (mean_square + self.problem.regularized) / 16)
+        usual = max(median, (mean_square + self.problem.regularized) * _LEAST_USUAL_SHARE)
         return mean_square, np.sqrt(np.maximum(squares / usual, 1))
 
     def _weigh_far_rows(self) -> None:
@@ -247,7 +279,7 @@ class ProximalPath:
         _, beta, lo, hi = self.variables[:, self.far]
         used = np.abs(beta) / np.maximum(hi - lo, 1e-300)
         weights = self.far_weights * np.minimum(self.far_nearness + _FAR_GROWTH * used, 1)
-        self.far_rows_lag = bool((weights > 100 * self.weights[self.far]).any())
+        self.far_rows_lag = bool((weights > _FAR_LAG * self.weights[self.far]).any())
         self.weights[self.far] = weights
 
     def _is_over(self) -> bool:
@@ -259,19 +291,20 @@ class ProximalPath:
         count = len(self.watch.chosen)
         if self.uneven or count > _BLOCK_SIZE:
             return False
-        return 10 * step_cost > (count + 500) ** 2 * self.value_cost
+        return _STEPS_TO_COME * step_cost > (count + _EXTRA_VARIABLES) ** 2 * self.value_cost
 
     def _refresh(self) -> Array:
         """Work out the residual afresh, since a huge term that has come and gone leaves its
         rounding behind. Gives `combine_carefully` of the variables."""
         combined = self.rows.combine_carefully(self.beta)
+        totals, term_sizes = combined
         width, lift = self.rows.n_features, self.lift
         weights, sums = self.point[:width], self.sums
         if self.problem.regularized:  # The variables must then sum to the intercept.
             sums = self.point[width:] - (lift * weights).sum()
-        self.residual[:width] = combined[0, :width] + lift * sums.sum() - weights
-        self.residual[width:] = combined[0, width:] - sums
-        self.noise[:] = ROUNDING / 2 * combined[1]
+        self.residual[:width] = totals[:width] + lift * sums.sum() - weights
+        self.residual[width:] = totals[width:] - sums
+        self.noise[:] = ROUNDING / 2 * term_sizes
         self.noise[:width] += ROUNDING * np.abs(weights)
         return combined
 
@@ -282,13 +315,15 @@ class ProximalPath:
         anyone who recomputes it about another centre.
         """
         beta = np.nan_to_num(self.beta)
-        room = np.minimum(beta - self.variables[2], self.variables[3] - beta)
+        _, _, lo, hi = self.variables
+        room = np.minimum(beta - lo, hi - beta)
         for group, error in enumerate(errors):
             roomiest = np.where(self.problem.groups == group, room, -1).argmax()
             if not abs(error) < room[roomiest]:
                 nearest = replace(self.problem, variables=self.problem.variables.copy())
                 nearest.start_from(np.nan_to_num(self.beta))
-                return np.array(nearest.variables[1])
+                _, feasible, _, _ = nearest.variables
+                return np.array(feasible)
             beta[roomiest] -= error
         return beta
 

@@ -17,18 +17,34 @@ from libc.string cimport memset
 
 import numpy as np
 
+from widemargin.engine.runtime.costs cimport LINE_SEARCH_COST
 from widemargin.engine.runtime.simd cimport leaves, wm_leaves
+from widemargin.engine.solver.optimality cimport BETA, HI, LO
 from .newton_system cimport NewtonSystem
 from .primal_rows cimport ExtendedRows, spend
 
 cdef enum:
+    # A proximal step fails after this many Newton steps, since another method is then quicker.
     MOST_STEPS = 60
+    # A line search turns to bisection after NEWTON_TRIES lengths, and gives up after MOST_TRIES.
     NEWTON_TRIES = 10
     MOST_TRIES = 100
 
+# A line search ends once the rate of fall is within this share of its first. A closer search would
+# save few Newton steps.
+cdef double FLAT_SHARE = 0.1
+# Until a length is too long, each is at most this many times the last.
+cdef double MOST_GROWTH = 8
+# Until a length is too short, bisection has no lower end, and multiplies the length by this.
+cdef double BLIND_CUT = 1e-8
+# Newton's guess gives way to the secant's if it is within this share of the bracket's short end.
+cdef double LEAST_NEWTON_SHARE = 0.01
+# Either guess is kept between these shares of the bracket, so that the bracket always shrinks.
+cdef double LEAST_SHARE = 0.05, MOST_SHARE = 0.9
+
 
 cdef struct Term:
-    # `rate` is sigma * weight.
+    # One chosen variable, in the terms of the formula above. Its `rate` is sigma * weight.
     double trial, beta, lo, hi, rate, centre
 
 
@@ -43,24 +59,28 @@ cdef class ProximalStep:
     cdef ExtendedRows rows
     cdef double[:, ::1] variables
     cdef public Py_ssize_t n_steps
-    cdef double[::1] point, residual, step, bent, slopes
+    cdef double[::1] point, residual, step
+    cdef double[::1] penalty_change  # R step, which the step adds to the penalty's gradient
+    cdef double[::1] slopes  # a . step, which the step adds to each chosen variable's score
     cdef const double[::1] noise
-    cdef double[:, ::1] table
-    cdef Py_ssize_t[:, ::1] lists
+    cdef double[:, ::1] term_memory
+    # The variables that are free, and those that the last move changed. A line search borrows both.
+    cdef Py_ssize_t[::1] free, changed
     cdef const Py_ssize_t[::1] chosen
     cdef Term* terms
     cdef Py_ssize_t n_free
-    cdef double sigma, moved
+    cdef double sigma
+    cdef double distance  # sum (beta - centre)^2 / rate, a measure of what the step has gained
     cdef public bint predicts
 
     def __init__(self, NewtonSystem system not None, variables, point, residual, noise):
         self.system, self.rows, self.variables = system, system.rows, variables
         self.point, self.residual, self.noise = point, residual, noise
-        self.step, self.bent = np.empty((2, self.rows.size))
+        self.step, self.penalty_change = np.empty((2, self.rows.size))
         self.slopes = np.zeros(self.rows.n_variables)
-        self.lists = np.empty((2, self.rows.n_variables + 1), np.intp)
-        self.table = np.empty((self.rows.n_variables, sizeof(Term) // sizeof(double)))
-        self.terms = <Term*>&self.table[0, 0]
+        self.free, self.changed = np.empty((2, self.rows.n_variables + 1), np.intp)
+        self.term_memory = np.empty((self.rows.n_variables, sizeof(Term) // sizeof(double)))
+        self.terms = <Term*>&self.term_memory[0, 0]
 
     def take(self, const Py_ssize_t[::1] chosen, const double[::1] gradient, double sigma,
              double share, double least, double least_sum, Py_ssize_t max_steps):
@@ -77,8 +97,8 @@ cdef class ProximalStep:
         with nogil:
             for i in range(chosen.shape[0]):
                 term, v = self.terms + i, chosen[i]
-                term.centre = term.beta = self.variables[1, v]
-                term.lo, term.hi = self.variables[2, v], self.variables[3, v]
+                term.centre = term.beta = self.variables[BETA, v]
+                term.lo, term.hi = self.variables[LO, v], self.variables[HI, v]
                 term.rate = sigma * self.system.weights[v]
                 term.trial, self.slopes[i] = term.beta + term.rate * gradient[v], 0
             if self.predicts:
@@ -86,7 +106,7 @@ cdef class ProximalStep:
             self.advance(self.predicts)
             done = self.minimise(share, least, least_sum, min(max_steps - self.n_steps, MOST_STEPS))
             for i in range(chosen.shape[0]):
-                self.variables[1, chosen[i]] = self.terms[i].beta
+                self.variables[BETA, chosen[i]] = self.terms[i].beta
         return done
 
     cdef int predict(self) except -1 nogil:
@@ -95,20 +115,25 @@ cdef class ProximalStep:
         fetch them back only a few at a time."""
         cdef Py_ssize_t i, n_free = 0, size = self.rows.size
         cdef Term* term
-        memset(&self.bent[0], 0, size * sizeof(double))
+        # The step solves H step = sum (trial - beta) a, over those variables. Two arrays that are
+        # not yet in use hold the factors and that sum.
+        cdef double* factors = &self.slopes[0]
+        cdef double* right_side = &self.penalty_change[0]
+        memset(right_side, 0, size * sizeof(double))
         for i in range(self.chosen.shape[0]):
             term = self.terms + i
             if term.lo < term.centre < term.hi:
-                self.lists[0, n_free], self.slopes[n_free] = self.chosen[i], term.trial - term.beta
+                self.free[n_free], factors[n_free] = self.chosen[i], term.trial - term.beta
                 n_free += 1
-        self.rows.accumulate(&self.lists[0, 0], n_free, &self.slopes[0], NULL, &self.bent[0])
-        self.system.solve(&self.lists[0, 0], n_free, self.sigma, &self.bent[0], &self.step[0])
+        self.rows.accumulate(&self.free[0], n_free, factors, NULL, right_side)
+        self.system.solve(&self.free[0], n_free, self.sigma, right_side, &self.step[0])
         self.rows.project(&self.chosen[0], self.chosen.shape[0], &self.step[0], &self.slopes[0])
         leaves(True).axpy(1, &self.step[0], &self.point[0], size)
         self.system.add_penalty(&self.step[0], -1, &self.residual[0])
         return 0
 
     cdef bint is_settled(self, double least, double least_sum) noexcept nogil:
+        """Whether the residual, beyond its noise, is within the limits that `take` describes."""
         cdef double excess, square = 0
         cdef Py_ssize_t i
         for i in range(self.rows.n_features):
@@ -121,32 +146,34 @@ cdef class ProximalStep:
 
     cdef int minimise(self, double share, double least, double least_sum,
                       Py_ssize_t most_steps) except -1 nogil:
+        """Take Newton steps, H step = residual. The decrement, residual . step, is twice what a
+        whole step would gain if no variable met a bound. Returns whether the work is done."""
         cdef const wm_leaves* leaf = leaves(True)
         cdef double* step = &self.step[0]
         cdef double* residual = &self.residual[0]
-        cdef double* bent = &self.bent[0]
+        cdef double* penalty_change = &self.penalty_change[0]
         cdef Py_ssize_t size = self.rows.size
         cdef double decrement, length
         for _ in range(most_steps):
             if self.is_settled(least, least_sum):
                 return True
             self.n_steps += 1
-            self.system.solve(&self.lists[0, 0], self.n_free, self.sigma, residual, step)
+            self.system.solve(&self.free[0], self.n_free, self.sigma, residual, step)
             decrement = leaf.dot(residual, step, size)
             if not 0 < decrement < INFINITY:
                 break
             self.rows.project(&self.chosen[0], self.chosen.shape[0], step, &self.slopes[0])
-            memset(bent, 0, size * sizeof(double))
-            self.system.add_penalty(step, 1, bent)
-            length = self.search(decrement, leaf.dot(bent, step, size))
+            memset(penalty_change, 0, size * sizeof(double))
+            self.system.add_penalty(step, 1, penalty_change)
+            length = self.search(decrement, leaf.dot(penalty_change, step, size))
             leaf.axpy(length, step, &self.point[0], size)
-            leaf.axpy(-length, bent, residual, size)
+            leaf.axpy(-length, penalty_change, residual, size)
             self.advance(length)
-            if decrement <= share * self.moved:
+            if decrement <= share * self.distance:
                 if not self.system.stale:
                     return True
                 # An old factor can understate what is left to gain, so a new one has to agree.
-                self.system.debt = INFINITY
+                self.system.spent = INFINITY
         return False
 
     cdef double search(self, double decrement, double stiffness) except -1 nogil:
@@ -158,8 +185,8 @@ cdef class ProximalStep:
         """
         cdef double short = 0, long = INFINITY, at_short = decrement, at_long = 0, length = 1
         cdef double fall, curvature, speed, trial, beta, share
-        cdef Py_ssize_t* movers = &self.lists[0, 0]
-        cdef Py_ssize_t* moved = &self.lists[1, 0]
+        cdef Py_ssize_t* movers = &self.free[0]
+        cdef Py_ssize_t* moved = &self.changed[0]
         cdef const double* slopes = &self.slopes[0]
         cdef Py_ssize_t i, k, attempt, n_moved, n_movers = self.chosen.shape[0]
         cdef Term* term
@@ -175,8 +202,8 @@ cdef class ProximalStep:
                 curvature += (beta == trial) * speed * slopes[i]
                 moved[n_moved] = i
                 n_moved += beta != term.beta
-            spend(self.rows, 8.0 * n_movers)
-            if fabs(fall) <= 0.1 * decrement:
+            spend(self.rows, <double>LINE_SEARCH_COST * n_movers)
+            if fabs(fall) <= FLAT_SHARE * decrement:
                 return length
             if fall > 0:
                 short, at_short = length, fall
@@ -185,26 +212,26 @@ cdef class ProximalStep:
                 long, at_long, movers, moved, n_movers = length, fall, moved, movers, n_moved
             length += fall / curvature
             if long == INFINITY:
-                length = min(8 * short, length)
+                length = min(MOST_GROWTH * short, length)
                 continue
             if attempt >= NEWTON_TRIES:
-                length = sqrt(short) * sqrt(long) if short > 0 else long * 1e-8
+                length = sqrt(short) * sqrt(long) if short > 0 else long * BLIND_CUT
                 if not short < length < long:
                     break
                 continue
             share = (length - short) / (long - short)
-            if not 0.01 < share < 1:
+            if not LEAST_NEWTON_SHARE < share < 1:
                 share = at_short / (at_short - at_long)
-            length = short + (long - short) * min(max(share, 0.05), 0.9)
+            length = short + (long - short) * min(max(share, LEAST_SHARE), MOST_SHARE)
         return short
 
     cdef int advance(self, double length) except -1 nogil:
         """Move the variables with the point, and list the free ones."""
-        cdef Py_ssize_t* free = &self.lists[0, 0]
-        cdef Py_ssize_t* changed = &self.lists[1, 0]
+        cdef Py_ssize_t* free = &self.free[0]
+        cdef Py_ssize_t* changed = &self.changed[0]
         cdef double* changes = &self.slopes[0]
         cdef Py_ssize_t i, n_free = 0, n_changed = 0
-        cdef double beta, moved = 0
+        cdef double beta, distance = 0
         cdef Term* term
         for i in range(self.chosen.shape[0]):
             term = self.terms + i
@@ -215,6 +242,6 @@ cdef class ProximalStep:
             n_free += beta == term.trial
             n_changed += beta != term.beta
             term.beta = beta
-            moved += (beta - term.centre) * (beta - term.centre) / term.rate
-        self.n_free, self.moved = n_free, moved
+            distance += (beta - term.centre) * (beta - term.centre) / term.rate
+        self.n_free, self.distance = n_free, distance
         return self.rows.accumulate(changed, n_changed, changes, NULL, &self.residual[0])

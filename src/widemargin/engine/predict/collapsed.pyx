@@ -5,6 +5,7 @@ from libc.string cimport memcpy
 
 from widemargin.embedding cimport WM_OK, wm_row, wm_status
 from widemargin.engine.rows.rows cimport Rows
+from widemargin.engine.runtime.costs cimport avx2_monomials_cost, weighted_sums_cost
 from widemargin.engine.runtime.simd cimport leaves
 from .evaluator cimport Evaluator
 from .products cimport Panels
@@ -33,7 +34,7 @@ cdef class WeightedSums(Evaluator):
         Evaluator.__init__(self, *shape)
         self.transform, self.constants = transform, constants
         self.query_at = self.reserve(transform.scratch_bytes)
-        self.cost += length * self.n_values / 4.0
+        self.cost += weighted_sums_cost(length * self.n_values)
         # With more, the sums lie across the vector lanes.
         self.few = self.n_values <= 3
         self.weights = np.ascontiguousarray(
@@ -183,11 +184,11 @@ cdef tuple list_monomials(Py_ssize_t n_variables, Py_ssize_t top_degree):
 
 
 cpdef double polynomial_cost(Rows rows, Py_ssize_t n_values) noexcept:
-    """Roughly a `Polynomial`'s cycles for one row. Infinite where it would take long to build, or
-    where the degree is so high that its terms could cancel badly."""
+    """Roughly a `Polynomial`'s cycles for one row on AVX2. Infinite where it would take long to
+    build, or where the degree is so high that its terms could cancel badly."""
     if not 2 <= rows.degree <= MOST_DEGREE:
         return INFINITY
     cdef double count = comb(rows.n_features + rows.degree, rows.degree)
     if count > MOST_MONOMIALS:
         return INFINITY
-    return n_values * (0.3 * count + 25 * rows.n_features)
+    return n_values * avx2_monomials_cost(count, rows.n_features)

@@ -9,6 +9,9 @@ from libc.stdint cimport int32_t, int64_t, uint64_t
 from libc.string cimport memcpy, memset, strchr
 
 from widemargin.embedding cimport WM_BAD_FEATURES, WM_NOT_FINITE, WM_OK, WM_OVERFLOW, WM_WRONG_WIDTH
+from widemargin.engine.runtime.costs cimport (
+    PREDICTION_ALONE_COST, PREDICTION_KEEPS_GIL_COST, answer_cost, reading_cost,
+)
 from widemargin.engine.runtime.jobs cimport Job, allocate, release
 from widemargin.engine.runtime.simd cimport round_up
 from .votes cimport Ballot, elect
@@ -16,12 +19,6 @@ from .votes cimport Ballot, elect
 from numpy import empty, intp, ndarray
 
 from widemargin.core.arrays import Csr
-
-cdef enum:
-    # In cycles. Less work than this is over before another thread could use the GIL,
-    KEEP_GIL_COST = 10_000
-    # and less than this needs neither more threads nor a check for Ctrl-C.
-    ALONE_COST = 1_000_000
 
 
 cdef inline bint all_finite(const double* values, Py_ssize_t count) noexcept nogil:
@@ -62,7 +59,7 @@ cdef class Evaluator:
     def __init__(self, Py_ssize_t n_features, Py_ssize_t n_classes, intercept):
         self.n_features, self.n_classes, self.n_values = n_features, n_classes, len(intercept)
         self.intercept = intercept
-        self.cost = 50 + 2 * self.n_values
+        self.cost = answer_cost(self.n_values)
         self.sums_at = self.reserve(self.n_values * sizeof(double))
         self.counts_at = self.reserve(2 * n_classes * sizeof(int))
 
@@ -113,12 +110,12 @@ cdef class Evaluator:
             return None
         out = empty(job.n_items, intp) if choosing else empty((job.n_items, self.n_values))
         PyObject_GetBuffer(out, &job.out, PyBUF_WRITABLE)
-        job.divide(job.n_items, self.cost + job.data.len / (8.0 * job.n_items), 1)
-        if job.cost > ALONE_COST:
+        job.divide(job.n_items, self.cost + reading_cost(job.data.len) / job.n_items, 1)
+        if job.cost > PREDICTION_ALONE_COST:
             run(job, threads)
             return None if job.failed else out
         cdef char* scratch = <char*>allocate(self.scratch_bytes)
-        if job.cost < KEEP_GIL_COST:
+        if job.cost < PREDICTION_KEEPS_GIL_COST:
             job.run(0, job.n_items, scratch)
         else:
             with nogil:

@@ -15,24 +15,25 @@ from widemargin.engine.gram.tiles import Summing
 from widemargin.engine.rows.rows import Rows
 from widemargin.engine.rows.scans import first_of_equals, hash_rows
 from widemargin.engine.rows.table import Table
+from widemargin.engine.runtime import costs
 from widemargin.engine.runtime.team import Team
 
 from .evaluator import Evaluator
-from .products import product_costs
+from .products import product_cost
 from .query_row import QueryTransform
 from .row_sums import KernelSums, Screen
 
 Shape = tuple[int, int, Array]
 """What every `Evaluator` is told: the numbers of features and of classes, and the intercept."""
 
-# The cycles that a batch takes to set up, and the fewest queries whose work a panel does.
-_SET_UP_COST = 120_000
-_PANEL_QUERIES = (64, 32)
-# A smaller model's float64 sum is over before a screen could save anything.
-_LEAST_TO_SCREEN = 2000
 # A classifier's margin is 1. With errors larger than this, most rows would be redone.
 _USEFUL_ERROR = 1.5
+# The support vectors on which a doubtful screen is tried. More would delay the first prediction.
 _SAMPLE_ROWS = 15
+# The largest coefficient must lie between these, for its terms to stay within float32's range.
+_LEAST_COEFFICIENT, _LARGEST_COEFFICIENT = 1e-9, 1e12
+# This is added to every error bound, to cover the terms that underflow in float32.
+_UNDERFLOW = 1e-30
 # The error bound is of first order, and is itself rounded.
 _SAFETY = 1.01
 
@@ -89,30 +90,35 @@ class Expansion:
     def __init__(self, rows: Rows, coefficients: Coefficients) -> None:
         self.rows, self.gram, self.coefficients = rows, FeatureGram(rows), coefficients
         self.n_outputs = int(coefficients.outputs.max()) + 1
-        self._n_terms = np.count_nonzero(coefficients.coef)
+        self._n_terms = int(np.count_nonzero(coefficients.coef))
         self._slabs = list(slabs(rows, rows.n_rows))
         self._packs: dict[bool, list[tuple[Pack, Terms]]] = {}
 
-    def batch_cost(self, precise: bool) -> float:
-        """For each query of a large batch."""
+    def batch_cost(self, precise: bool, scale: float) -> float:
+        """For each query of a large batch, on a target with this `costs.target_scale`."""
         rows = self.rows
-        weighing = self._n_terms / 6 + 3 * self.n_outputs
-        return 100 + 4 * rows.mean_length + rows.n_rows * value_cost(rows, precise) + weighing
+        values = rows.n_rows * value_cost(rows, precise)
+        return costs.batch_query_cost(
+            rows.mean_length, values, self._n_terms, self.n_outputs, scale
+        )
 
     def row_cost(self, precise: bool) -> float:
         """For a query on its own."""
         count = self.rows.n_rows
         if precise or not self._screens_rows:
-            return 100 + self._product_costs[True] + 2.5 * count + 1.5 * self._n_terms
-        return 100 + self._product_costs[False] + count
+            return costs.exact_query_cost(self._product_costs[True], count, self._n_terms)
+        return costs.screened_query_cost(self._product_costs[False], count)
 
     def few_queries(self, precise: bool) -> float:
         """Up to this many queries cost less one at a time than as a batch."""
-        alone, together = self.row_cost(precise), self.batch_cost(precise)
+        alone, together = (
+            self.row_cost(precise),
+            self.batch_cost(precise, costs.target_scale(precise)),
+        )
         if alone <= together:
             return math.inf
-        one_panel = (_SET_UP_COST + _PANEL_QUERIES[precise] * together) / alone
-        return max(one_panel, _SET_UP_COST / (alone - together), 1)
+        one_panel = (costs.BATCH_SET_UP_COST + costs.panel_queries(precise) * together) / alone
+        return max(one_panel, costs.BATCH_SET_UP_COST / (alone - together), 1)
 
     def evaluator(self, shape: Shape, transform: QueryTransform) -> Evaluator:
         slabs = [self.coefficients.terms(part, True) for part in self._slabs]
@@ -128,7 +134,8 @@ class Expansion:
     @cached_property
     def can_screen(self) -> bool:
         """Whether float32 has the range for these sums, and leaves few of their signs in doubt."""
-        if not (1e-9 < float(self._largest.max(initial=0)) < 1e12 and self.gram.allows_float32):
+        largest = float(self._largest.max(initial=0))
+        if not (_LEAST_COEFFICIENT < largest < _LARGEST_COEFFICIENT and self.gram.allows_float32):
             return False
         if self._noise.sum() < _USEFUL_ERROR:
             return True
@@ -149,17 +156,17 @@ class Expansion:
             if rounding.relative:
                 errors *= out[-1] + self._floor
             else:
-                errors *= self._noise.sum() + 1e-30
+                errors *= self._noise.sum() + _UNDERFLOW
                 errors[~np.isfinite(out).all(axis=0)] = np.nan  # No value is clear of NaN.
         return out[:-1], errors
 
     @cached_property
     def _product_costs(self) -> list[float]:
-        return product_costs(self.rows)
+        return [product_cost(self.rows, precise) for precise in (False, True)]
 
     @cached_property
     def _screens_rows(self) -> bool:
-        large = self._product_costs[True] + 4 * self.rows.n_rows > _LEAST_TO_SCREEN
+        large = costs.screening_pays(self._product_costs[True], self.rows.n_rows)
         return large and self.n_outputs == 1 and self.gram.rounding(False).relative
 
     @cached_property
@@ -173,7 +180,7 @@ class Expansion:
 
     @cached_property
     def _floor(self) -> float:
-        return self.gram.rounding(False).floor(self._largest) + 1e-30
+        return self.gram.rounding(False).floor(self._largest) + _UNDERFLOW
 
     def _run(self, queries: Rows, index: Array, precise: bool, team: Team) -> Array:
         if precise not in self._packs:

@@ -13,6 +13,13 @@ from widemargin.engine.runtime.simd cimport leaves, round_up
 
 import numpy as np
 
+from widemargin.engine.runtime import costs
+
+cdef enum:
+    # A pass over a whole line beats a list of rows by the number of lanes, up to this many. Beyond
+    # that it waits for the cache, and more lines would only take memory.
+    MOST_LINE_GAIN = 8
+
 
 cdef inline void store(void* array, Py_ssize_t index, double value, bint precise) noexcept nogil:
     if precise:
@@ -77,7 +84,7 @@ cdef class Panels(Products):
 
 cdef object are_common(counts, Py_ssize_t n_rows, bint precise):
     """The features for which a pass over every row is quicker than one over those that have it."""
-    return counts * min(<int>leaves(precise).lanes, 8) > n_rows
+    return counts * min(<int>leaves(precise).lanes, MOST_LINE_GAIN) > n_rows
 
 
 cdef class Postings(Products):
@@ -148,14 +155,13 @@ cdef Products products_of(Rows rows, bint precise):
     return panels
 
 
-def product_costs(Rows rows not None):
-    """Roughly the cycles for the products of `rows` with a row like them: float32, float64."""
+def product_cost(Rows rows not None, bint precise):
+    """Roughly the cycles for the products of `rows` with a row like them."""
     if not rows.sparse:
-        return [rows.n_rows * (2 + rows.n_features) / lanes for lanes in (7.0, 3.5)]
-    counts, costs = np.bincount(rows.table.indices), []
+        return costs.dense_products_cost(rows.n_rows, rows.n_features, precise)
+    counts = np.bincount(rows.table.indices)
     counts = counts[counts > 0]
-    for precise, lanes in enumerate((5.0, 2.5)):
-        each = np.where(are_common(counts, rows.n_rows, precise), rows.n_rows / lanes, 2 * counts)
-        total = float(((each + 40) * counts).sum())
-        costs.append(rows.n_rows / lanes + total / max(rows.n_rows, 1))
-    return costs
+    line = costs.line_cost(rows.n_rows, precise)
+    each = np.where(are_common(counts, rows.n_rows, precise), line, costs.POSTING_COST * counts)
+    # The query has each feature with a chance of counts / n_rows. The offsets are one more line.
+    return line + float(((each + costs.FEATURE_LOOKUP_COST) * counts).sum()) / max(rows.n_rows, 1)

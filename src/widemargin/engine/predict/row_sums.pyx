@@ -7,6 +7,7 @@ from widemargin.embedding cimport WM_NOT_FINITE, WM_OK, wm_row, wm_status
 from widemargin.engine.gram.packs cimport Terms
 from widemargin.engine.rows.entries cimport negligible_exponent
 from widemargin.engine.rows.rows cimport Rows
+from widemargin.engine.runtime.costs cimport given_sums_cost
 from widemargin.engine.runtime.simd cimport WM_CHAINS, leaves, round_up
 from .evaluator cimport Evaluator, check_layout, entry, is_finite
 from .products cimport Products, products_of
@@ -81,7 +82,6 @@ cdef class Weighing(Evaluator):
         self.chains, self.n_padded = Chains(slabs), round_up(n_rows, leaves(True).width)
         self.kernel_at = self.reserve(self.n_padded * sizeof(double))
         self.totals_at = self.reserve(self.chains.n_bundles * WM_CHAINS * sizeof(double))
-        self.cost += self.chains.coef.shape[0] + 3 * self.chains.n_groups
 
     cdef wm_status weigh(self, char* scratch, double* sums) noexcept nogil:
         self.chains.add(
@@ -97,7 +97,7 @@ cdef class GivenSums(Weighing):
     def __init__(self, shape, columns, list slabs):
         Weighing.__init__(self, shape, len(columns), slabs)
         self.columns = columns
-        self.cost += 2 * len(columns)
+        self.cost += given_sums_cost(len(columns), self.chains.coef.shape[0], self.chains.n_groups)
 
     cdef wm_status add_sums(self, const wm_row* row, char* scratch, double* sums) noexcept nogil:
         cdef double* kernel = <double*>(scratch + self.kernel_at)

@@ -19,6 +19,11 @@ _SAMPLE_ROWS = 127
 # Walking a row's nonzeros costs up to twice as much a term as the dense product does, and a little
 # more for each row. So rows are held sparse if their entries are under this share, less this count.
 _SPARSE_SHARE, _SPARSE_OVERHEAD = 0.4, 2
+# Rows with fewer features than this are never held sparse, so zeros gain them nothing.
+_LEAST_SPARSE_FEATURES = 6
+# A value replaces the median as the centre only if more than one row in so many has it. A rarer one
+# would make few zeros, and could lie far from the rest.
+_ROWS_PER_MATCH = 8
 
 
 def _sample(matrix: Matrix, order: Array) -> Matrix:
@@ -54,12 +59,14 @@ def survey_columns(matrix: Matrix, order: Array) -> tuple[Array, float]:
         dense[sample.entry_rows()[kept], places] = sample.data[kept]
         sample = dense
     count, width = sample.shape
-    if len(centre) < 6:  # too narrow for zeros to matter
+    if len(centre) < _LEAST_SPARSE_FEATURES:
         centre[columns] = np.sort(sample, axis=0)[count // 2]
         return centre, len(centre)
-    candidates = np.sort(sample, axis=0)[[count // 2, count // 8, count - 1 - count // 8]]
+    tail = count // _ROWS_PER_MATCH
+    candidates = np.sort(sample, axis=0)[[count // 2, tail, count - 1 - tail]]
     matches = (sample == candidates[:, None]).sum(axis=1)
-    best = np.where(matches.max(axis=0) * 8 > count, matches.argmax(axis=0), 0), np.arange(width)
+    frequent = matches.max(axis=0) * _ROWS_PER_MATCH > count
+    best = np.where(frequent, matches.argmax(axis=0), 0), np.arange(width)
     centre[columns] = candidates[best]
     return centre, width + (others - matches[best].sum()) / count
 

@@ -12,6 +12,7 @@ from libc.math cimport fabs
 
 import numpy as np
 
+from widemargin.engine.runtime.costs cimport row_pass_cost
 from widemargin.engine.runtime.jobs cimport Job
 from widemargin.engine.runtime.simd cimport find_map, leaves, wm_tile
 from .entries cimport centre_and_scale, dot_entries, nonzero_square, squared_distance
@@ -55,7 +56,7 @@ cdef class Rows:
         cdef Measuring job = Measuring()
         job.rows, job.lift, job.constant = self, lift, constant
         job.scratch_bytes = max(table.longest, raw.longest) * sizeof(double)
-        job.divide(self.n_rows, 30 + 2 * self.mean_length, 1)
+        job.divide(self.n_rows, row_pass_cost(self.mean_length), 1)
         job.copying = not self.sparse and self.n_rows * self.n_features <= (
             COPIED_ENTRIES // 16 if table.narrow else COPIED_ENTRIES)
         if job.copying:
@@ -141,7 +142,7 @@ cdef class Rows:
         job.rows, job.index, job.vectors = self, rows, vectors
         job.out = out = np.empty((vectors.shape[0], len(rows)))
         job.scratch_bytes = self.table.longest * sizeof(double)
-        job.divide(len(rows), (30 + 2 * self.mean_length) * vectors.shape[0], 1)
+        job.divide(len(rows), row_pass_cost(self.mean_length) * vectors.shape[0], 1)
         team.run(job)
         return out
 

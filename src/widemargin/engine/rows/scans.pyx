@@ -5,6 +5,7 @@ from libc.string cimport memcpy
 
 import numpy as np
 
+from widemargin.engine.runtime.costs cimport scan_cost
 from widemargin.engine.runtime.jobs cimport Job
 from .entries cimport centre_and_scale, keep_off_centre
 from .table cimport Table
@@ -35,11 +36,10 @@ cdef class Scan(Job):
 
     cdef Table table
 
-    cdef void cover(self, Table table, Py_ssize_t n_items, double entry_cost,
-                    Py_ssize_t multiple) noexcept:
+    cdef void cover(self, Table table, Py_ssize_t n_items, Py_ssize_t multiple) noexcept:
         self.table = table
         self.scratch_bytes = table.longest * sizeof(double)
-        self.divide(n_items, 20 + entry_cost * table.n_entries / max(table.n_rows, 1), multiple)
+        self.divide(n_items, scan_cost(<double>table.n_entries / max(table.n_rows, 1)), multiple)
 
 
 cdef class Hashing(Scan):
@@ -67,7 +67,7 @@ def hash_rows(Table table not None, targets, team):
     """A hash of each row with its target. Zeros add nothing, so the layout does not matter."""
     cdef Hashing job = Hashing()
     cdef Py_ssize_t feature
-    job.cover(table, table.n_rows, 2, 1)
+    job.cover(table, table.n_rows, 1)
     job.targets = targets
     job.hashes = hashes = np.empty(table.n_rows, np.uint64)
     if not table.sparse:
@@ -140,8 +140,10 @@ def column_moments(Table table not None, order, weights, centre, team):
     `centre` holds a value near the middle of each column, which keeps the sums from cancelling.
     """
     cdef Moments job = Moments()
-    cdef Py_ssize_t n_parts = max(1, min(64, table.n_entries // (4096 * table.n_features)))
-    job.cover(table, len(order), 2, len(order) // n_parts + 1)
+    # Each part has sums of its own, so it needs enough entries in each column to be worth them.
+    cdef Py_ssize_t most_parts = 64, part_entries = 4096 * table.n_features
+    cdef Py_ssize_t n_parts = max(1, min(most_parts, table.n_entries // part_entries))
+    job.cover(table, len(order), len(order) // n_parts + 1)
     job.order, job.weights, job.centre = order, weights, centre
     job.sums = sums = np.zeros((job.n_tasks, 3, table.n_features))
     team.run(job)
@@ -196,7 +198,7 @@ cdef class Compressing(Scan):
 def compress(Table table not None, order, centre, scale, team):
     """(rows[order] - centre) * scale, as a float64 `Csr`."""
     cdef Compressing job = Compressing()
-    job.cover(table, len(order), 2, 1)
+    job.cover(table, len(order), 1)
     job.order, job.centre, job.scale = order, centre, scale
     job.shifted = np.append(np.flatnonzero(centre), table.n_features).astype(np.int32)
     job.scratch_bytes += (table.longest + job.shifted.shape[0] + 1) * 2 * sizeof(double)

@@ -1,11 +1,6 @@
 from cpython.pythread cimport PyThread_type_lock
 
 
-cdef enum:
-    # Costs are rough counts of CPU cycles. They come from sizes, never from the clock.
-    POLL_COST = 10_000_000
-
-
 cdef class Stop:
     cdef bint raised
     cdef int poll(self) except -1 nogil

@@ -10,10 +10,10 @@ from cpython.pythread cimport (
 )
 from libc.stdlib cimport free, malloc
 
+from .costs cimport JOB_KEEPS_GIL_COST, POLL_COST, TASK_COST
+
 cdef enum:
     CACHE_LINE = 64
-    TASK_COST = 40_000
-    BRIEF_COST = 60_000
 
 
 class Stopped(Exception):
@@ -78,7 +78,7 @@ cdef class Job:
 
     def finish(self, Stop stop not None):
         """Run every task on this thread."""
-        if self.cost > BRIEF_COST:
+        if self.cost > JOB_KEEPS_GIL_COST:
             return self.work(stop)
         # Taking the GIL back from another thread would cost more than this job does.
         cdef char* scratch = <char*>allocate(self.scratch_bytes)

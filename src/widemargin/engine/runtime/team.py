@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any, TypeVar
 
+from .costs import POOL_START_COST, WAKE_COST
 from .jobs import Job, Stop, Stopped
 
 if TYPE_CHECKING:
@@ -14,10 +15,6 @@ if TYPE_CHECKING:
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
-
-# The work, in cycles, that pays for waking one more thread, and for starting the pool.
-_WAKE_COST = 250_000
-_START_COST = 3_000_000
 
 
 class Team:
@@ -45,10 +42,10 @@ class Team:
 
     def run(self, job: Job, at_once: int = sys.maxsize) -> None:
         """Finish a compiled job, on as many threads as it is worth."""
-        threads = min(self.threads, at_once, job.n_tasks, int(job.cost / _WAKE_COST))
+        threads = min(self.threads, at_once, job.n_tasks, int(job.cost / WAKE_COST))
         if threads > 1:
             self._shareable_cost += job.cost
-        if threads > 1 and self._shareable_cost > _START_COST:
+        if threads > 1 and self._shareable_cost > POOL_START_COST:
             self._together(threads, job.work, self.stop)
         else:
             job.finish(self.stop)

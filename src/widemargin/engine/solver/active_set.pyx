@@ -55,7 +55,8 @@ cdef class ActiveSet:
     def survey(self):
         cdef Py_ssize_t v, g
         cdef double score
-        cdef GroupSurvey[2] seen = [empty_survey(), empty_survey()]
+        cdef GroupSurvey[2] seen
+        seen[0] = seen[1] = empty_survey()
         for v in range(self.n_variables):
             score = self._scores[v >> self.side_bits]
             observe(&seen[self._groups[v]], self.p_if_rising[v] - score,
@@ -72,7 +73,8 @@ cdef class ActiveSet:
         """For each group, (top, bottom) at the worst that the errors allow."""
         cdef Py_ssize_t v, g
         cdef double score, error
-        cdef GroupSurvey[2] worst = [empty_survey(), empty_survey()]
+        cdef GroupSurvey[2] worst
+        worst[0] = worst[1] = empty_survey()
         for v in range(self.n_variables):
             score, error = self._scores[v >> self.side_bits], self._errors[v >> self.side_bits]
             if not isfinite(score + error):

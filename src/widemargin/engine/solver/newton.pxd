@@ -22,8 +22,6 @@ cdef struct Trend:
 cdef bint newton_pays(const Trend* trend, double cost_now, Py_ssize_t n_free,
                       double target) noexcept nogil
 cdef size_t face_bytes(Py_ssize_t size) noexcept nogil
-cdef double factor_cost(Py_ssize_t size) noexcept nogil
-cdef double hold_cost(Py_ssize_t size) noexcept nogil
 cdef Face face_in(void* memory, Py_ssize_t size) noexcept nogil
 cdef double climb(Face* face, double ridge, Stop stop) except -1 nogil
 cdef int factor(Face* face, double ridge, double* scratch, Stop stop) except -1 nogil

@@ -12,7 +12,9 @@ The free variables span a face of the box of bounds, whence the name `Face`.
 from libc.math cimport fabs, log, sqrt
 from libc.string cimport memcpy, memset
 
-from widemargin.engine.runtime.jobs cimport POLL_COST
+from widemargin.engine.runtime.costs cimport (
+    AFFORDABLE_NEWTON_COST, EXTRA_HOLDING_COST, POLL_COST, elimination_cost, factor_cost, hold_cost,
+)
 from widemargin.engine.runtime.simd cimport leaves, round_up, wm_leaves
 
 cdef enum:
@@ -22,11 +24,11 @@ cdef enum:
 
 # Each variable that SMO has just put on a bound foretells this many that a Newton step will hold.
 cdef double HELD_PER_BOUNDED = 4
-# A step is not tried if it would cost more than this many times SMO's last stretch, plus these
-# cycles. So a trend that misleads wastes a bounded share of the time.
-cdef double MOST_COST_OVER_SMO = 4, ALWAYS_AFFORDABLE = 1e6
-# A step stops holding variables after the cost of this many factorisations, plus these cycles.
-cdef double MOST_FACTORISATIONS = 3, EXTRA_HOLDING_CYCLES = 3e7
+# A step is not tried if it would cost more than this many times SMO's last stretch, plus a fixed
+# allowance. So a trend that misleads wastes a bounded share of the time.
+cdef double MOST_COST_OVER_SMO = 4
+# A step stops holding variables after the cost of this many factorisations, plus an allowance.
+cdef double MOST_FACTORISATIONS = 3
 # A vector that keeps less than this share of its squared length when the basis is taken out of it
 # has lost digits, and is orthogonalised again. If that happens twice, it lay in the basis's span.
 cdef double LEAST_SHARE_KEPT = 1e-3
@@ -47,16 +49,6 @@ cdef size_t face_bytes(Py_ssize_t size) noexcept nogil:
     return (size + max(most_held(size) + 2, BAND) + VECTORS) * stride_of(size) * sizeof(double)
 
 
-cdef double factor_cost(Py_ssize_t size) noexcept nogil:
-    """The cycles to gather the Hessian, 8 for each entry, and to factor it, size^3 / 30."""
-    return 2000 + <double>size * size * (8 + size / 30.0)
-
-
-cdef double hold_cost(Py_ssize_t size) noexcept nogil:
-    """The cycles to hold one more variable, which go on two triangular solves."""
-    return size * (60 + 0.5 * size)
-
-
 cdef bint newton_pays(const Trend* trend, double cost_now, Py_ssize_t n_free,
                       double target) noexcept nogil:
     """Whether SMO, at its present rate, needs longer than a Newton step would.
@@ -67,7 +59,7 @@ cdef bint newton_pays(const Trend* trend, double cost_now, Py_ssize_t n_free,
     cdef double to_hold = HELD_PER_BOUNDED * max(trend.start_free - n_free, 0)
     cdef double cost = factor_cost(n_free) + to_hold * hold_cost(n_free)
     cdef double spent = cost_now - trend.start_cost
-    if n_free < 3 or cost > MOST_COST_OVER_SMO * spent + ALWAYS_AFFORDABLE:
+    if n_free < 3 or cost > MOST_COST_OVER_SMO * spent + AFFORDABLE_NEWTON_COST:
         return False
     return spent * log(trend.least_gap / target) > cost * log(trend.start_gap / trend.least_gap)
 
@@ -115,7 +107,7 @@ cdef int factor(Face* face, double ridge, double* scratch, Stop stop) except -1 
         if i % BAND == 0:
             band = i
             eliminate(face, i, min(i + BAND, face.size), 0, i, scratch)
-            unpolled += <double>BAND * i * (face.size - i) / 4
+            unpolled += elimination_cost(<double>BAND * i * (face.size - i))
             if unpolled > POLL_COST:
                 unpolled = 0
                 stop.poll()
@@ -230,7 +222,7 @@ cdef double climb(Face* face, double ridge, Stop stop) except -1 nogil:
             break
         face.beta[blocking] = face.hi[blocking] if direction[blocking] > 0 else face.lo[blocking]
         moving[blocking] = 0
-        if cost > MOST_FACTORISATIONS * factor_cost(size) + EXTRA_HOLDING_CYCLES:
+        if cost > MOST_FACTORISATIONS * factor_cost(size) + EXTRA_HOLDING_COST:
             break
         if not constrain(face, basis, n_basis, blocking, blocking + 1, residual):
             break

@@ -10,6 +10,7 @@ import numpy as np
 from widemargin.core.arrays import Array
 from widemargin.engine.gram.blocks import Block, block_bytes
 from widemargin.engine.gram.grams import Gram
+from widemargin.engine.runtime import costs
 from widemargin.engine.runtime.team import Team
 
 from .active_set import ActiveSet
@@ -29,14 +30,13 @@ _ROWS_PER_PLACE, _USUAL_SIZES, _VARIABLES_PER_PLACE = 24, (512, 1024), 4
 # within these limits.
 _SIZE_PER_FREE, _SIZE_PER_ROOT_OF_ROWS, _LARGEST_SIZES = 1.5, 18, (4096, 12288)
 
-# A working set's own gradients drift, so a round is limited in length and in depth. It may take
-# these cycles, and an effort of so many for each entry of its block. In float32 the effort starts
-# low, since a long round may be fitting the block's rounding, and grows with each round cut short.
-_BASE_CYCLES, _FULL_EFFORT, _FIRST_FLOAT32_EFFORT, _EFFORT_GROWTH = 3e7, 2000.0, 125.0, 4
-# It narrows the gap to no less than these shares, which are about 1000 roundings.
+# A working set's own gradients drift, so a round is limited in length and in depth. The effort
+# that it may take (see costs.pyx) grows by this factor with each round that is cut short.
+_EFFORT_GROWTH = 4
+# A round narrows the gap to no less than these shares, which are about 1000 roundings.
 _FLOAT64_DEPTH, _FLOAT32_DEPTH = 1e-13, 1e-4
-# Polishing aims at this share of the target, for no more than these cycles.
-_POLISH_SHARE, _POLISH_CYCLES = 1e-7, 2e5
+# Polishing aims at this share of the target.
+_POLISH_SHARE = 1e-7
 
 _LEAST_BYTES = 4 * 2**20  # A whole problem's block and Newton step need this much.
 _NO_MEMORY = np.empty(0, np.uint8)
@@ -62,7 +62,7 @@ class Budget:
 def stages(target: float, cost: float, polish: bool) -> list[tuple[float, float]]:
     """The gap to aim for in a working set and the cost to give up at; then those of polishing."""
     if polish:
-        return [(target, cost), (target * _POLISH_SHARE, _POLISH_CYCLES)]
+        return [(target, cost), (target * _POLISH_SHARE, costs.POLISH_COST)]
     return [(target, cost)]
 
 
@@ -81,7 +81,7 @@ class Rounds:
         self._n_rows = whole.n_rows
         self._n_bytes = max(budget.n_bytes, _LEAST_BYTES)
         self._memory = _NO_MEMORY  # of the block, kept from round to round
-        self._float32_effort = _FIRST_FLOAT32_EFFORT
+        self._float32_effort = costs.FIRST_FLOAT32_EFFORT
 
     def size(self, active: ActiveSet, precise: bool) -> int:
         """Coupled free variables converge slowly unless they are in one working set."""
@@ -103,13 +103,13 @@ class Rounds:
         block = self._block(rows, precise, lazy)
         work = WorkingSet(block, table, split, active.bias, active.gap)
         if precise:
-            effort, depth = _FULL_EFFORT, _FLOAT64_DEPTH
+            effort, depth = costs.FULL_EFFORT, _FLOAT64_DEPTH
         else:
             effort, depth = self._float32_effort, _FLOAT32_DEPTH
-        max_cost = _BASE_CYCLES + effort * len(chosen) ** 2
+        max_cost = costs.ROUND_BASE_COST + effort * len(chosen) ** 2
         beta, reached = self._run(work, max(target, active.gap * depth), max_cost)
         if not reached:
-            self._float32_effort = min(_EFFORT_GROWTH * self._float32_effort, _FULL_EFFORT)
+            self._float32_effort = min(_EFFORT_GROWTH * self._float32_effort, costs.FULL_EFFORT)
         self.count += 1
         self.steps += work.steps
         if lazy:

@@ -18,9 +18,10 @@ from libc.string cimport memset
 
 import numpy as np
 
-from widemargin.engine.runtime.jobs cimport POLL_COST, allocate, release
+from widemargin.engine.runtime.costs cimport POLL_COST, factor_cost, smo_step_cost
+from widemargin.engine.runtime.jobs cimport allocate, release
 from widemargin.engine.runtime.simd cimport leaves, round_up
-from .newton cimport Face, Trend, climb, face_bytes, face_in, factor_cost, newton_pays
+from .newton cimport Face, Trend, climb, face_bytes, face_in, newton_pays
 from .optimality cimport (
     BETA, HI, LO, P, GroupSurvey, empty_survey, objective_of_bias, objective_of_variable, observe,
     observe_worst_case, settle, violation_of,
@@ -30,8 +31,6 @@ from .optimality cimport (
 # overshoots each pair's optimum by this factor. That cuts the zigzag, and under 2 it still gains.
 cdef Py_ssize_t STEPS_BEFORE_OVERSHOOT = 300
 cdef double OVERSHOOT = 1.4
-# The cycles of a step: to choose and move its pair, and for each vector of gradients.
-cdef double STEP_CYCLES = 150, VECTOR_CYCLES = 7
 # A variable snaps to a bound that is nearer than this share of the largest variable, if that
 # changes its gradient by less than this share of the target. Each snap upsets its group's sum.
 cdef double SNAP_DISTANCE = 1e-12, SNAP_SHARE_OF_TARGET = 1e-4
@@ -174,7 +173,7 @@ cdef int iterate(WorkingSet work, const floating* diagonal, Limits limits,
                  Stop stop) except -1 nogil:
     cdef double target = limits.target / work.unit
     cdef double max_cost = work.cost + limits.max_cost, polled_at = work.cost
-    cdef double step_cost = STEP_CYCLES + VECTOR_CYCLES * work.size / work.leaf.lanes
+    cdef double step_cost = smo_step_cost(work.size, work.precise)
     cdef Trend trend = Trend(start_cost=work.cost, start_gap=1, start_free=work.n_free,
                              least_gap=INFINITY, gain=0, patience=1)
     cdef Group* group = widest_group(work, diagonal)
