@@ -25,8 +25,9 @@ cdef bint fills_panel(Rows rows) noexcept nogil:
 cpdef double value_cost(Rows rows, bint precise) noexcept:
     """Roughly the cycles that one kernel value takes on AVX2.
 
-    The thresholds for caching and storing values are in these units on every target, so that a fit
-    has the same plan on all. Multiply by `vector_scale` for the cycles on this one.
+    The thresholds for caching and storing values are in these units on every target. Scaled to
+    AVX-512, they would recompute values of sparse text that are quicker to read. Multiply by
+    `vector_scale` for the cycles on this target.
     """
     return avx2_value_cost(rows.mean_length, rows.sparse, not fills_panel(rows), precise)
 

@@ -146,7 +146,8 @@ cdef Py_ssize_t iterate(NewtonSystem system, const double* residual, Py_ssize_t 
     memcpy(remainder, residual, size * sizeof(double))
     precondition(system, remainder, direction)
     norm = leaf.dot(remainder, direction, size)
-    goal = norm * (UNEVEN_GOAL if system.uneven else FACTORED_GOAL if system.factored else PLAIN_GOAL)
+    goal = UNEVEN_GOAL if system.uneven else FACTORED_GOAL if system.factored else PLAIN_GOAL
+    goal *= norm
     for used in range(most):
         if not norm > goal:
             return used

@@ -78,7 +78,7 @@ cdef class ExtendedRows:
         cdef CarefulSum* sums = <CarefulSum*>&fields[0, 0]
         cdef const double* values
         cdef const int32_t* features
-        cdef Py_ssize_t v, e, count
+        cdef Py_ssize_t v, e, count, feature
         with nogil:
             for v in range(self.n_variables):
                 if beta[v] == 0:
@@ -86,7 +86,8 @@ cdef class ExtendedRows:
                 count = read(self, v, &self.buffer[0], &values, &features)
                 add_carefully(&sums[bias_of(self, v)], beta[v])
                 for e in range(count):
-                    add_carefully(&sums[e if features == NULL else features[e]], beta[v] * values[e])
+                    feature = e if features == NULL else features[e]
+                    add_carefully(&sums[feature], beta[v] * values[e])
                 spend(self, SLOW_PASS_PRODUCTS * self.row_cost)
         total, lost, squares = np.asarray(fields).T
         return np.array([total + lost, np.sqrt(squares)])

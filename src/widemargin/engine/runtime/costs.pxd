@@ -112,9 +112,14 @@ cdef inline double smo_step_cost(Py_ssize_t size, bint precise) noexcept nogil:
 
 
 cdef inline double factor_cost(Py_ssize_t size) noexcept nogil:
-    """To gather a Hessian of size^2 entries, and for the size^3 / 6 terms of its factor."""
+    """To gather a Hessian of size^2 entries, and for the size^3 / 6 terms of its factor.
+
+    Vectors wider than AVX2's get no discount. On AVX-512 the extra Newton steps that it would
+    allow lose more time than they save.
+    """
+    cdef double scale = max(vector_scale(True), 1.0)
     cdef double set_up = 2000, per_entry = 8, cubed_per_cycle = 30
-    return set_up + <double>size * size * (per_entry + vector_scale(True) * size / cubed_per_cycle)
+    return set_up + <double>size * size * (per_entry + scale * size / cubed_per_cycle)
 
 
 cdef inline double elimination_cost(double n_terms) noexcept nogil:
