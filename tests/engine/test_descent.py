@@ -128,11 +128,11 @@ def test_a_large_problem_solves_a_sample_and_then_updates_the_rest_in_one_pass()
     assert_array_equal(catching_up.targets, np.flatnonzero(np.arange(6000) % 3))
 
 
-@pytest.mark.parametrize("why", ["few rows", "dear values", "a warm start"])
+@pytest.mark.parametrize("why", ["few rows", "costly values", "a warm start"])
 def test_no_sample_is_taken_with(why):
     features, y = two_classes(4000 if why == "few rows" else 6000)
     gram, start = FakeGram(features), np.zeros(len(y))
-    if why == "dear values":
+    if why == "costly values":
         gram.value_cost = 50.0
     if why == "a warm start":
         start[[y.argmax(), y.argmin()]] = 1, -1

@@ -28,10 +28,8 @@ def random_rows(n_rows, n_features, density=1, seed=0):
 
 def gram_of(X, kernel, scaling=None):
     """The engine's view of a built-in kernel. A regularised bias leaves its values as they are."""
-    geometry = SourceRows(X, np.arange(len(X)), scaling is not None)
-    return FitCoordinates(geometry, kernel, scaling, Settings(bias="regularized")).gram(
-        geometry, TEAM
-    )
+    source = SourceRows(X, np.arange(len(X)), scaling is not None)
+    return FitCoordinates(source, kernel, scaling, Settings(bias="regularized")).gram(source, TEAM)
 
 
 def gram_and_twin(X, name):

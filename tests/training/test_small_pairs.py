@@ -37,7 +37,7 @@ def test_they_reach_the_general_solvers_optimum(shape, kernel, monkeypatch):
 
 def test_a_pair_that_is_cut_short_goes_to_the_general_solver(monkeypatch):
     X, y, _ = classes(600, 4, 3)
-    monkeypatch.setattr(many, "_MOST_COST", 1000.0)
+    monkeypatch.setattr(many, "SMALL_PROBLEM_COST", 1000.0)
     assert kkt_violation(wm.train(X, y, C=10), X, y) <= 1e-3
 
 

@@ -23,7 +23,7 @@ from widemargin.tuning import Study
 RNG = np.random.default_rng(0)
 N = 600
 NARROW = RNG.standard_normal((N, 4)) * [1, 1, 3, 0.5] + [0, 0, 5, 0]
-# Many features make kernel values dear enough to share.
+# Many features make kernel values costly enough to share.
 WIDE = np.hstack([NARROW, 0.1 * RNG.standard_normal((N, 400))])
 SIGNAL = NARROW[:, 0] * NARROW[:, 1] + NARROW[:, 3] + 0.3 * RNG.standard_normal(N)
 TWO = np.where(SIGNAL > 0.3, "yes", "no")
@@ -190,7 +190,7 @@ def test_the_bits_do_not_depend_on_the_threads(X, memory):
     np.testing.assert_array_equal(one.fold_scores, many.fold_scores)
 
 
-def test_values_are_shared_only_where_dear_and_the_same_in_every_fold():
+def test_values_are_shared_only_where_costly_and_the_same_in_every_fold():
     def shares(X, **keywords):
         return Study(X, TWO, 3, None, GRID | keywords)._plan.shares
 

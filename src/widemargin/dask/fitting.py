@@ -41,10 +41,10 @@ class ClusterFitter:
         dataset = pool.dataset
         self.pairs = all_pairs(len(dataset.class_weights))
         sample = stack(pool.ask(call("sample", 1 + int(dataset.counts.sum()) // _SAMPLE_ROWS)))
-        geometry = SourceRows(sample, np.arange(len(sample)), True)
+        source = SourceRows(sample, np.arange(len(sample)), True)
         self.kernel, self.scaling = fit_kernel(settings, dataset.n_features, self._moments)
-        self.coordinates = FitCoordinates(geometry, self.kernel, self.scaling, settings)
-        self.variation = self.coordinates.variation(self.coordinates.gram(geometry, team))
+        self.coordinates = FitCoordinates(source, self.kernel, self.scaling, settings)
+        self.variation = self.coordinates.variation(self.coordinates.gram(source, team))
         self.budget = Budget(
             resolve_memory(settings.memory),
             settings.max_iter if settings.max_iter >= 0 else Budget.max_steps,

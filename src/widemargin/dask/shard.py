@@ -69,8 +69,8 @@ class Shard:
 
     def moments(self) -> tuple[float, Array, Array]:
         """The total weight, and each column's mean and variance."""
-        geometry = SourceRows(self.matrix, np.arange(len(self.matrix)), True)
-        return float(self.weights.sum()), *geometry.moments(self.weights, self._team)
+        source = SourceRows(self.matrix, np.arange(len(self.matrix)), True)
+        return float(self.weights.sum()), *source.moments(self.weights, self._team)
 
     def open(self, spec: ProblemSpec) -> None:
         """Take up a problem, with every variable at zero and every row active."""

@@ -10,6 +10,7 @@ import numpy as np
 from widemargin.core.arrays import Array
 from widemargin.engine.gram.grams import Gram
 from widemargin.engine.linear.attempts import REGULARIZED_LINEAR_AIM
+from widemargin.engine.runtime.costs import SMALL_PROBLEM_COST
 from widemargin.engine.runtime.team import Team
 from widemargin.engine.solver.batch import Batch, Solutions
 from widemargin.engine.solver.problem import Problem, Solution
@@ -19,7 +20,6 @@ from widemargin.engine.solving import solve
 
 MOST_VARIABLES = 700
 """Of a small problem. Above this, float32 gains more than Python costs."""
-_MOST_COST = 1e8  # cycles, after which a small problem is left to the methods for hard ones
 _BYTES_A_VALUE = 24  # of a small problem's block, with room for a Newton step
 # A smaller problem is mostly Python, so threads would only pass the GIL to and fro.
 _THREADED_ROWS = 160
@@ -45,7 +45,7 @@ def solve_batch(
     may_be_small = len(batch.tol) > 1 or len(batch.groups) <= MOST_VARIABLES
     if may_be_small and (lines := gram.line_source()) is not None:
         aim = REGULARIZED_LINEAR_AIM if batch.regularized and gram.is_linear else Problem.aim
-        goes = stages(aim, _MOST_COST, budget.polish)
+        goes = stages(aim, SMALL_PROBLEM_COST, budget.polish)
         allowed = budget.max_steps if max_steps is None else max_steps
         if alone is not None:
             allowed = np.where(alone, 0.0, allowed)

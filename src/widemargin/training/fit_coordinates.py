@@ -19,26 +19,26 @@ _SMALL_OFFSET = 100  # times a centred row's length: it costs a kernel value fou
 
 
 class FitCoordinates:
-    """Set by the typical rows of `geometry`. It keeps no rows, and serves any others too."""
+    """Set by the typical rows of `source`. It keeps no rows, and serves any others too."""
 
     def __init__(
-        self, geometry: SourceRows, kernel: Kernel, scaling: Scaling | None, settings: Settings
+        self, source: SourceRows, kernel: Kernel, scaling: Scaling | None, settings: Settings
     ) -> None:
         self._name = kernel.name
         floating = (
             self._name == "linear" and settings.bias == "free" and settings.task != "outliers"
         )
-        self.frame = geometry.transform(kernel, scaling, floating)
-        self._used, self._n_features = geometry.used, geometry.n_features
+        self.transform = source.transform(kernel, scaling, floating)
+        self._used, self._n_features = source.used, source.n_features
         # Where the centre lies in the kernel's own coordinates.
-        self._centre = geometry.transform(kernel, scaling).lift if floating else self.frame.lift
+        self._centre = source.transform(kernel, scaling).lift if floating else self.transform.lift
 
-    def gram(self, geometry: SourceRows, team: Team) -> FeatureGram:
-        rows = geometry.rows(self.frame, team)
+    def gram(self, source: SourceRows, team: Team) -> FeatureGram:
+        rows = source.rows(self.transform, team)
         if self._name != "linear":
             return FeatureGram(rows)
-        assert self.frame.lift is not None
-        return LinearGram(rows, self.frame.lift)
+        assert self.transform.lift is not None
+        return LinearGram(rows, self.transform.lift)
 
     def variation(self, gram: FeatureGram) -> float:
         """A typical size of the kernel's variation."""
@@ -70,8 +70,8 @@ class FitCoordinates:
             # The machine's kernel is taken about the centre less `gram.lift`.
             at_centre[index] += (weights * gram.lift).sum()
             intercepts[index] -= (weights * (centre - gram.lift)).sum()
-            lines.append(self._in_input_columns(weights * self.frame.scale, sparse))
-        centre_row = self._in_input_columns(self.frame.centre, sparse)
+            lines.append(self._in_input_columns(weights * self.transform.scale, sparse))
+        centre_row = self._in_input_columns(self.transform.centre, sparse)
         return Hyperplanes(stack(lines), centre_row, at_centre), intercepts
 
     def _coefficients_serve(self, gram: Gram, table: MachineTable) -> bool:

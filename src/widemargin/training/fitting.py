@@ -97,8 +97,8 @@ class Fitter:
         if settings.kernel_name == "precomputed":
             self.kernel = Kernel("precomputed")
         else:
-            geometry = SourceRows(data.matrix, data.order, settings.standardize)
-            self.kernel, self.scaling = geometry.fit(settings, data.weights, team)
+            source = SourceRows(data.matrix, data.order, settings.standardize)
+            self.kernel, self.scaling = source.fit(settings, data.weights, team)
         self.gram: Gram
         if shared is not None:
             self.gram, self.variation = shared.gram, shared.variation
@@ -109,8 +109,8 @@ class Fitter:
             self.gram, self.variation = given.gram, given.variation
             self.shared_values = given.computed
         else:
-            self._coordinates = FitCoordinates(geometry, self.kernel, self.scaling, settings)
-            self.gram = gram = self._coordinates.gram(geometry, team)
+            self._coordinates = FitCoordinates(source, self.kernel, self.scaling, settings)
+            self.gram = gram = self._coordinates.gram(source, team)
             if settings.nu is not None:
                 self.variation = self._coordinates.variation(gram)
         rows, largest = np.arange(len(data)), self._largest_problem

@@ -12,6 +12,7 @@ import numpy as np
 
 from widemargin.core.arrays import Array
 from widemargin.engine.rows.rows import Rows
+from widemargin.engine.runtime import costs
 from widemargin.engine.runtime.team import Team
 
 from .blocks import Block, LazyBlock, StoredBlock, block_bytes
@@ -20,8 +21,6 @@ from .rounding import ROUNDOFF, Rounding
 from .stored import Adding, Gathering
 from .tiles import Storing, Summing
 
-COSTLY_VALUE = 6
-"""Above this many cycles a value, reading a stored one is well worth the memory."""
 _PACK_ENTRIES = 2**19
 _CALLED_VALUES = 2**21
 _SUM_ROUNDING = 64 * ROUNDOFF[True]  # of the sizes of a float64 sum's terms
@@ -47,7 +46,7 @@ class Gram(ABC):
 
     allows_float32 = False
     cheap_lines = False
-    value_cost = 2.0
+    value_cost = costs.STORED_VALUE_COST
     """Roughly the cycles that one value takes."""
     is_built_in = False
     is_stored = False
@@ -185,7 +184,7 @@ class FeatureGram(Gram):
 
     def block(self, rows: Array, out: Array, team: Team) -> int:
         precise = out.dtype == np.float64
-        if value_cost(self.rows, precise) < 3:  # cheaper than transposing
+        if value_cost(self.rows, precise) < costs.WORTH_TRANSPOSING_COST:
             store(self.rows, rows, self.rows, rows, out, team)
             return len(rows) ** 2
         places = np.arange(len(rows))
@@ -299,7 +298,7 @@ class SubsetGram(StoredGram):
 class CalledGram(Gram):
     """Values from `function(rows, columns)`, which gives a C-ordered float64 block."""
 
-    value_cost = 50.0
+    value_cost = costs.CALLED_VALUE_COST
 
     def __init__(self, function: Callable[[Array, Array], Array]) -> None:
         self.function = function

@@ -6,17 +6,14 @@ from collections.abc import Callable
 from enum import Enum
 
 from widemargin.core.arrays import Array
+from widemargin.engine.runtime import costs
 from widemargin.engine.runtime.team import Team
 
 from .cache import CachedGram
-from .grams import COSTLY_VALUE, FeatureGram, Gram
+from .grams import FeatureGram, Gram
 
 _MEMORY_SHARE = 0.75  # for kept values. The rest is for working sets and their factorisations.
 _SMALL_ROWS = 400  # So few are one float64 block, which costs less to keep than to compute twice.
-# The cycles that a value must cost before it pays to store the whole matrix in float64:
-_COST_IN_SMALL_PROBLEMS = COSTLY_VALUE / 2  # they would compute their values in float64 anyway
-_COST_IN_A_SEARCH = 4  # below this, computing it again in float32 is as quick as reading it
-_COST_IN_LARGE_PROBLEMS = 4 * COSTLY_VALUE  # below this, a large matrix costs more to move
 
 
 class Use(Enum):
@@ -46,20 +43,20 @@ def choose_storage(
     largest problem, and a probe of whether most rows will be support vectors."""
     cost = gram.value_cost
     if use is Use.PROBLEM:
-        caches = cost > COSTLY_VALUE and n_rows > _SMALL_ROWS and gram.allows_float32
+        caches = cost > costs.WORTH_CACHING_COST and n_rows > _SMALL_ROWS and gram.allows_float32
         return Storage.CACHE if caches else Storage.AS_IT_IS
     if use is Use.FOLDS:
         stores = n_rows <= _SMALL_ROWS and gram.line_source() is None
     elif gram.is_linear or gram.bytes_to_store(n_rows) > _MEMORY_SHARE * memory:
         stores = False
     elif use is Use.SEARCH:
-        stores = cost > _COST_IN_A_SEARCH or gram.is_stored
+        stores = cost > costs.WORTH_STORING_SEARCH_COST or gram.is_stored
     elif largest_problem <= 2 * _SMALL_ROWS:
         # A float32 matrix gives no lines until it is widened.
-        stores = cost > _COST_IN_SMALL_PROBLEMS or gram.is_stored
+        stores = cost > costs.WORTH_STORING_SMALL_COST or gram.is_stored
     else:
         # The probe would call a user's function on values that the fit then asks for again.
-        stores = cost >= _COST_IN_LARGE_PROBLEMS and gram.is_built_in and mostly_support()
+        stores = cost >= costs.WORTH_STORING_LARGE_COST and gram.is_built_in and mostly_support()
     return Storage.STORE if stores else Storage.AS_IT_IS
 
 

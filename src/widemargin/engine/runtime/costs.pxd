@@ -111,6 +111,12 @@ cdef inline double smo_step_cost(Py_ssize_t size, bint precise) noexcept nogil:
     return per_step + per_vector * size / leaves(precise).lanes
 
 
+cdef inline double small_problem_cost(double n_values) noexcept nogil:
+    """To solve a small problem: `n_values` kernel values, with the steps that use them."""
+    cdef double set_up = 3000, per_value = 8
+    return set_up + per_value * n_values
+
+
 cdef inline double factor_cost(Py_ssize_t size) noexcept nogil:
     """To gather a Hessian of size^2 entries, and for the size^3 / 6 terms of its factor.
 

@@ -19,6 +19,26 @@ FIRST_FLOAT32_EFFORT = 125.0
 # Polishing a small problem beyond its tolerance may take this long, which no caller notices.
 POLISH_COST = 2e5
 
+# A small problem that takes longer than this is left to the methods for hard ones.
+SMALL_PROBLEM_COST = 1e8
+
+# Keeping kernel values. Each threshold is on the cycles that one value takes on AVX2, and is not
+# scaled, since what it is weighed against waits for memory. Measure them on wide rows and searches.
+
+# To read a stored value, and to get one from a user's function.
+STORED_VALUE_COST = 2.0
+CALLED_VALUE_COST = 50.0
+# Above this, a block computes one triangle and transposes it.
+WORTH_TRANSPOSING_COST = 3
+# Above this, reading a cached value is well worth the memory.
+WORTH_CACHING_COST = 6
+# Above these, it pays to store the whole matrix in float64. Small problems would compute their
+# values in float64 anyway, a search would compute them again in float32, and a large matrix takes
+# long to move.
+WORTH_STORING_SMALL_COST = 3
+WORTH_STORING_SEARCH_COST = 4
+WORTH_STORING_LARGE_COST = 24
+
 # Prediction. These choose between two routes that give the same bits. Measure them by timing
 # `decision_function` on 1, 10, 100 and 1000 rows, with each route forced in turn.
 

@@ -9,6 +9,7 @@ from libc.stdint cimport uint8_t
 from libc.string cimport memcmp
 
 from widemargin.engine.gram.blocks cimport Block
+from widemargin.engine.runtime.costs cimport small_problem_cost
 from widemargin.engine.runtime.jobs cimport Job, Stop, allocate, release
 from .optimality cimport BETA, HI, LO, P
 from .smo cimport Certificate, Limits, WorkingSet
@@ -25,8 +26,6 @@ cdef enum:
 N_FIGURES, SOLVED = FIGURE_COUNT, PROVED
 
 cdef enum:
-    SET_UP_COST = 3000  # cycles for a problem, besides its kernel values and steps
-    VALUE_COST = 8  # cycles for each value of its block, with the steps that use them
     MOST_PASSES = 12  # of SMO and fresh gradients, which is enough for the share below
 
 # Where `tol` is in units of the margin, a pass leaves this share of the gap, since the margin is
@@ -95,7 +94,7 @@ cdef class SmallProblems(Job):
         for k in range(count):
             if self.takes(k):
                 self.largest = max(self.largest, self.size_of(k))
-                cost += SET_UP_COST + VALUE_COST * self.size_of(k) * self.size_of(k)
+                cost += small_problem_cost(<double>self.size_of(k) * self.size_of(k))
         self.divide(count, cost / count, 1)
 
     def left(self):
@@ -194,7 +193,7 @@ cdef class SmallProblems(Job):
             steps, cost = steps + work.steps, cost + work.cost
             found = self.certify(problem, work)
         self.write(k, problem, work, &found, steps)
-        return SET_UP_COST + cost + VALUE_COST * work.block.n_filled * problem.size
+        return cost + small_problem_cost(<double>work.block.n_filled * problem.size)
 
     cdef Certificate certify(self, Arranged* problem, WorkingSet work) noexcept nogil:
         cdef double noise = 0

@@ -8,7 +8,8 @@ from collections.abc import Callable
 import numpy as np
 
 from widemargin.core.arrays import Array
-from widemargin.engine.gram.grams import COSTLY_VALUE, Gram
+from widemargin.engine.gram.grams import Gram
+from widemargin.engine.runtime.costs import WORTH_CACHING_COST
 from widemargin.engine.runtime.team import Team
 
 from .active_set import ActiveSet
@@ -111,7 +112,7 @@ class Solver(Descent[Array, ActiveSet]):
         active = self._active
         if active.n_rows <= _LEAST_ROWS_TO_SAMPLE or active.n_support + active.n_free:
             return None
-        cheap = self.gram.value_cost < COSTLY_VALUE
+        cheap = self.gram.value_cost < WORTH_CACHING_COST
         return np.arange(0, active.n_rows, SAMPLE_STEP) if cheap else None
 
     def _rows_near_margin(self) -> Array | None:
