@@ -76,7 +76,7 @@ def check_labels(y: Any, n_rows: int) -> tuple[Array, Array]:
     labels = _as_column(y, n_rows, "y")
     if labels.dtype.kind in "fcOMm":
         missing = labels != labels if labels.dtype != object else [_absent(x) for x in labels]
-        if np.any(missing):
+        if np.count_nonzero(missing):
             raise ValueError(
                 f"y contains NaN or a missing label at {_where(np.argmax(missing))}. "
                 "Drop the rows that have no label."
@@ -212,7 +212,7 @@ def _as_column(values: Any, n_rows: int, name: str) -> Array:
 
 def _is_sparse(values: Any) -> bool:
     sparse = sys.modules.get("scipy.sparse")
-    return sparse is not None and sparse.issparse(values)
+    return type(values) is not np.ndarray and sparse is not None and sparse.issparse(values)
 
 
 def _from_scipy(X: Any, name: str) -> Csr:

@@ -8,6 +8,9 @@ from itertools import pairwise
 
 from . import control_groups
 
+if sys.platform != "win32":
+    import resource
+
 MEGABYTE = 2**20
 # The address space that a thread takes on Linux: 8 MB of stack, and a 64 MB heap from glibc.
 _THREAD_BYTES = 72 * MEGABYTE
@@ -36,8 +39,6 @@ def _threads_with_room() -> int:
     """Under `ulimit -v`, threads get half of the address space left, and the work the rest."""
     if sys.platform != "linux":
         return sys.maxsize
-    import resource
-
     limit = resource.getrlimit(resource.RLIMIT_AS)[0]
     if limit == resource.RLIM_INFINITY:
         return sys.maxsize
@@ -94,8 +95,6 @@ def available_memory() -> int:
         kilobytes = ctypes.c_ulonglong(8 * 2**20)  # stands if the firmware does not say
         ctypes.windll.kernel32.GetPhysicallyInstalledSystemMemory(ctypes.byref(kilobytes))
         return kilobytes.value * 1024
-    import resource
-
     limits = [os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")]
     limits += control_groups.memory_limits()
     limits += [resource.getrlimit(kind)[0] for kind in (resource.RLIMIT_AS, resource.RLIMIT_DATA)]

@@ -66,4 +66,4 @@ class ModelFields:
                 if isinstance(value, np.ndarray):
                     if not value.flags.aligned:  # as an array unpickled out of band may be
                         value = members[name] = value.copy()
-                    value.flags.writeable = False
+                    value.setflags(write=False)

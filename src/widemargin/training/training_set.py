@@ -61,7 +61,7 @@ class TrainingSet:
             classes, codes = check_labels(y, n_rows)
             totals = np.bincount(codes, weights, len(classes))
             class_weights, present = weigh_classes(settings.class_weight, classes, totals)
-            if not present.all():
+            if np.count_nonzero(present) < len(classes):
                 weights = weights * present[codes]
                 codes = (np.cumsum(present) - 1)[codes]
                 classes, class_weights = classes[present], class_weights[present]
@@ -149,7 +149,7 @@ def _grouped(
 
 def _merged_weights(member_weights: Array, firsts: Array) -> Array:
     """Each merged row's weight. Its terms are added by size, so that their order moves no bit."""
-    if len(firsts) < len(member_weights) and member_weights.min() < member_weights.max():
+    if len(firsts) < len(member_weights) and np.count_nonzero(member_weights != member_weights[0]):
         lengths = np.diff(firsts, append=len(member_weights))
         # The sum of two terms is the same either way round.
         places = (lengths > 2).repeat(lengths).nonzero()[0]

@@ -146,7 +146,7 @@ class FeatureGram(Gram):
     def __init__(self, rows: Rows) -> None:
         self.rows = rows
         self.value_cost = value_cost(rows, False)
-        far = rows.redoes_far_rows and rows.sizes.max(initial=0) > FAR_SIZE[False]
+        far = rows.redoes_far_rows and rows.largest_size > FAR_SIZE[False]
         self.cheap_lines = rows.mean_length <= 64 and rows.n_features <= 512 and not far
         self._roundings: dict[bool, Rounding] = {}
 
@@ -176,7 +176,7 @@ class FeatureGram(Gram):
     def error_terms(self) -> tuple[Array, Array]:
         """The `noise` and `factors` of a `LineSource`."""
         rounding = self.rounding(True)
-        return rounding.noise, rounding.factor_of(self.rows)
+        return rounding.noise, rounding.own_factors
 
     def stored(self, rows: Array, team: Team) -> StoredGram:
         whole = len(rows) == self.rows.n_rows

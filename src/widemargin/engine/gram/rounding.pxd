@@ -1,10 +1,13 @@
+cimport cython
+
 from widemargin.engine.rows.rows cimport Rows
 
 
+@cython.final
 cdef class Rounding:
     cdef readonly bint relative
     cdef readonly double typical, largest, far_share
-    cdef readonly object noise
+    cdef readonly object noise, own_factors
     cdef double[::1] noises, factors
     cdef Rows rows
     cdef int model

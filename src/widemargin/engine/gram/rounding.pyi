@@ -1,14 +1,18 @@
+from typing import final
+
 from widemargin.core.arrays import Array
 from widemargin.engine.rows.rows import Rows
 
 ROUNDOFF: tuple[float, float]
 
+@final
 class Rounding:
     relative: bool
     typical: float
     largest: float
     far_share: float
     noise: Array
+    own_factors: Array
     def __init__(self, rows: Rows, precise: bool) -> None: ...
     def suits_float32(self) -> bool: ...
     def variation(self) -> float: ...

@@ -28,6 +28,7 @@ There a polynomial's two sizes are also combined by their geometric mean, as a.b
 suggests, since one huge row would otherwise put `tol` out of reach.
 """
 
+cimport cython
 from libc.math cimport INFINITY, NAN, fabs, pow, sqrt
 
 import numpy as np
@@ -75,6 +76,7 @@ cdef double LEAST_SIZE = 1e-3, LARGEST_SIZE = 1e30
 cdef double LARGEST_RATIO_SIZE = 2.0**60
 
 
+@cython.final
 cdef class Rounding:
     """The error bound for sums over `rows`, in one precision.
 
@@ -86,7 +88,7 @@ cdef class Rounding:
         self.relative = self.model == EXPONENTIAL
         self.geometric = precise and self.model == POWER
         self.noises = self.noise = np.empty(rows.n_rows)
-        self.factors = np.empty(rows.n_rows)
+        self.factors = self.own_factors = np.empty(rows.n_rows)
         cdef Py_ssize_t i
         cdef double size, terms, length = 0, unit = ROUNDOFF[precise]
         for i in range(rows.n_rows):
@@ -150,7 +152,7 @@ cdef class Rounding:
             return (self.far_share <= MOST_FAR_SHARE and self.largest < LARGEST_SIZE
                     and LEAST_SIZE < self.typical < far_size(False) / 8)
         if self.model == RATIO:
-            return bool(np.isfinite(self.factors).all())
+            return bool(np.isfinite(self.own_factors).all())
         raise NotImplementedError(self.rows.spec.error_model)
 
     def variation(self):

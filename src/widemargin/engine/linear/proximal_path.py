@@ -87,7 +87,7 @@ class ProximalPath:
         self.value_cost = target_scale(True) * value_cost(gram.rows, True)
         mean_square, stretch = self._measure_rows(gram)
         square = mean_square + problem.regularized
-        self.longest_square = 2 * float(gram.rows.sizes.max()) if gram.uneven else square
+        self.longest_square = 2 * gram.rows.largest_size if gram.uneven else square
 
         reach = _HARD_MARGIN_REACH if np.isinf([lo, hi]).any() else _FINITE_REACH
         far = max(reach * band / mean_square, float(np.abs(self.beta).max()))

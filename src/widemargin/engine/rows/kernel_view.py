@@ -67,7 +67,7 @@ class SourceRows:
         if transform.spec.scale_free:
             require_in_range(-2 * rows.offsets, transform.spec.name)
             return rows
-        largest = 2 * float(rows.sizes.max(initial=0))
+        largest = 2 * rows.largest_size
         if "degree" in transform.spec.parameters and largest > 1:
             largest = np.inf if transform.degree * np.log10(largest) > 150 else largest
         _require_finite(largest * 1e150)

@@ -14,7 +14,7 @@ cdef class Rows:
     # The least squared norm of a row that is not all zeros. 0 unless the kernel is scale-free.
     cdef double least_square
     cdef readonly unsigned degree
-    cdef readonly double mean_length
+    cdef readonly double mean_length, largest_size
     cdef readonly object offsets, sizes
     cdef Table table, raw
     cdef const Py_ssize_t[::1] order

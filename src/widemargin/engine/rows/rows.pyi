@@ -13,6 +13,7 @@ class Rows:
     redoes_far_rows: bool
     degree: int
     mean_length: float
+    largest_size: float
     offsets: Array
     sizes: Array
     def __init__(

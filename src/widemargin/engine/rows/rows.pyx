@@ -8,7 +8,7 @@ For a kernel of the distance, the offset is -|a|^2 / 2, so that t = -|a - b|^2 /
 the product, the offset is a.lift + constant, which undoes the centring and adds coef0.
 """
 
-from libc.math cimport fabs
+from libc.math cimport INFINITY, fabs, isnan
 
 import numpy as np
 
@@ -33,7 +33,7 @@ cdef class Rows:
     In both cases they come from the rows `order` of `raw`.
 
     `sizes` bound the terms of a kernel's argument: the sum of their magnitudes is at most
-    size_a + size_b.
+    size_a + size_b. `largest_size` is infinite if any size is not finite.
     """
 
     def __init__(self, Table table not None, Table raw not None, order, centre, scale, spec,
@@ -63,6 +63,12 @@ cdef class Rows:
             self.copy = np.empty((self.n_rows, self.n_features))
         team.run(job)
         self.copied = job.copying
+        cdef Py_ssize_t i
+        cdef double largest = 0
+        for i in range(self.n_rows):
+            if not self.size[i] <= largest:
+                largest = INFINITY if isnan(self.size[i]) else self.size[i]
+        self.largest_size = largest
 
     @property
     def lengths(self):
