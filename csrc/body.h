@@ -1,6 +1,8 @@
 /* The one body of the leaves. Their contracts are in leaves.h.
  *
- * Registers are spelled out by macros, because not every compiler unrolls a loop over them. */
+ * Registers are spelled out by macros, because not every compiler unrolls a loop over them.
+ * TIMES_n(M) is M(0) to M(n - 1), and a macro's argument `v` numbers the register. target.h
+ * includes this file twice, with PICK(a, b) as a for float32 and then as b for float64. */
 #define real PICK(float, double)
 #define NAME(name) PICK(name##_32, name##_64)
 #define LEAF static FEATURES

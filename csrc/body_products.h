@@ -7,7 +7,8 @@
 #define ROW_JOIN(v) sum##v = v_add(sum##v, v_load(result + v * LANES));
 #define ROW_STORE(v) v_store(result + v * LANES, sum##v);
 
-/* Six rows against TILE_VECTORS vectors of a panel. */
+/* Six rows against TILE_VECTORS vectors of a panel. The sums stay in registers, and each load from
+ * the panel serves all six rows. TILE_ here means this block, which is only a part of a wm_tile. */
 #if TILE_VECTORS == 2
 #define ACROSS(M, r) M(r, 0) M(r, 1)
 #else

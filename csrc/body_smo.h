@@ -1,4 +1,9 @@
-/* The two passes of an SMO step. Each lane keeps its best value and where that was, as a real. */
+/* The two passes of an SMO step: `partner` chooses the second variable, and `step` updates the
+ * gradients. Their contracts are in leaves.h.
+ *
+ * Each lane keeps its best value and the `position` of the loop at which it was met, so its index
+ * is that position plus the lane. Positions are held as reals, to be selected by the same vector
+ * operations as the values. Float32 counts exactly only to 2^24, which is the limit on n. */
 
 #define BEST_START(v) vec best##v = v_set((real)-INFINITY), place##v = v_set((real)0);
 #define BEST_OFFER(v, value)                                \
@@ -56,10 +61,10 @@ LEAF void NAME(step)(void *rise, void *fall, const void *first, const void *seco
     {                                                                                           \
         const size_t k = i + v * LANES;                                                         \
         const vec lead = v_sub(v_set((real)top), v_load((const real *)fall + k));               \
-        const vec gap = v_max(lead, v_set((real)0));                                            \
+        const vec slope = v_max(lead, v_set((real)0));                                          \
         const vec both = v_add(v_set((real)own), v_load((const real *)diagonal + k));           \
         const vec curvature = v_fma(v_set((real)-2), v_load((const real *)row + k), both);      \
-        const vec gain = v_div(v_mul(gap, gap), v_max(curvature, v_set((real)least)));          \
+        const vec gain = v_div(v_mul(slope, slope), v_max(curvature, v_set((real)least)));      \
         BEST_OFFER(v, gain)                                                                     \
     }
 

@@ -13,8 +13,11 @@
 #include <stddef.h>
 #include <stdint.h>
 
+/* The sums that `chains` keeps going side by side. */
 #define WM_CHAINS 4
 
+/* The features that a product takes at a time: so many lines of a panel stay in the first-level
+ * cache. */
 #define WM_SLICE 80
 
 typedef struct {
@@ -53,8 +56,9 @@ typedef struct {
                           const void *panel, size_t panel_stride, const void *row_start,
                           const void *column_start, void *out, size_t out_stride);
 
-    /* The same, in one sum, for compressed rows: entry e of row i, for bounds[i] <= e < bounds[i + 1], adds
-     * values[e] * panel[slots[features[e]]][j]. Both strides are `width`. */
+    /* The same, in one sum, for compressed rows: entry e of row i, for
+     * bounds[i] <= e < bounds[i + 1], adds values[e] * panel[slots[features[e]]][j]. Both strides
+     * are `width`. */
     void (*sparse_product)(const void *values, const int32_t *features, const int64_t *bounds,
                            size_t n_rows, const int32_t *slots, const void *panel,
                            const void *row_start, const void *column_start, void *out);
@@ -72,7 +76,9 @@ typedef struct {
     void (*step)(void *rise, void *fall, const void *first, const void *second, double step,
                  size_t n, wm_extremes *found);
 
-    /* The j that maximises max(top - fall[j], 0)^2 / max(own + diagonal[j] - 2 row[j], least). */
+    /* The j that maximises max(top - fall[j], 0)^2 / max(own + diagonal[j] - 2 row[j], least).
+     * That is twice the gain of an SMO step on i and j, where variable i has the gradient `top`,
+     * `row` is K[i] and `own` is K[i][i]. n is as for `step`. */
     size_t (*partner)(const void *fall, const void *row, const void *diagonal, double top,
                       double own, double least, size_t n);
 

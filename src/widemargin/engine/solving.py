@@ -18,9 +18,10 @@ def solve(
     """`watch` is called after every round of the dual solver."""
     if isinstance(gram, LinearGram):
         return solve_linear(problem, gram, budget, team, watch)
-    seeding = 0
+    # The sums of a nu form rule out a start at zero, so a sample's solution suggests a better one.
+    seeding_values = 0
     if problem.arbitrary and problem.sums is None:
-        seeding = seed(problem, gram.uncached, budget, team)
+        seeding_values = seed(problem, gram.uncached, budget, team)
     solution = Solver(problem, gram, budget, team, watch).solve()
-    solution.kernel_values += seeding
+    solution.kernel_values += seeding_values
     return solution

@@ -19,12 +19,15 @@ _SMALL_OFFSET = 100  # times a centred row's length: it costs a kernel value fou
 
 
 class FitCoordinates:
-    """Set by the typical rows of `source`. It keeps no rows, and serves any others too."""
+    """The centre and scale that suit the rows of `source`. It keeps no rows, so `gram` can put
+    other rows in the same coordinates."""
 
     def __init__(
         self, source: SourceRows, kernel: Kernel, scaling: Scaling | None, settings: Settings
     ) -> None:
         self._name = kernel.name
+        # Where the coefficients sum to zero, moving the origin changes only a linear model's
+        # intercept. The origin can then float to the centre of the rows.
         floating = (
             self._name == "linear" and settings.bias == "free" and settings.task != "outliers"
         )

@@ -28,6 +28,9 @@ _CLASS_BITS = MAX_CLASSES.bit_length()
 
 @dataclass(eq=False)
 class TrainingSet:
+    """Input rows with equal features and targets make one merged row. The engine sees only
+    merged rows, and numbers them by their places in `order`."""
+
     matrix: Matrix
     """Every input row, as given."""
     members: Array
@@ -36,7 +39,7 @@ class TrainingSet:
     firsts: Array
     """Where each merged row starts in `members`."""
     order: Array
-    """An input row for each merged row."""
+    """For each merged row, the number of an input row that stands for it."""
     weights: Array
     """Each merged row's total sample weight."""
     targets: Array
@@ -72,7 +75,7 @@ class TrainingSet:
             members = members[np.argsort(codes[members], kind="stable")]
             firsts = np.arange(len(members))
         else:
-            members, firsts = _grouped(Table(matrix), targets, codes, members, team)
+            members, firsts = _group_equal_rows(Table(matrix), targets, codes, members, team)
         order, member_weights = members[firsts], weights[members]
         merged_weights, scale = _merged_weights(member_weights, firsts), 1.0
         if settings.task == "regress":
@@ -128,7 +131,7 @@ def sorted_by_short_hash(rows: Array, codes: Array, hashes: Array) -> tuple[Arra
     return split_keys(keys, row_bits), keys
 
 
-def _grouped(
+def _group_equal_rows(
     table: Table, targets: Array, codes: Array, rows: Array, team: Team
 ) -> tuple[Array, Array]:
     """`rows` by class, whole hash and position; and where each group of equal rows starts."""

@@ -21,9 +21,10 @@ from .rounding import ROUNDOFF, Rounding
 from .stored import Adding, Gathering
 from .tiles import Storing, Summing
 
-_PACK_ENTRIES = 2**19
-_CALLED_VALUES = 2**21
+_PACK_ENTRIES = 2**19  # About so many entries of a pack stay in cache.
+_CALLED_VALUES = 2**21  # A sum asks a user's function for about so many values at a time.
 _SUM_ROUNDING = 64 * ROUNDOFF[True]  # of the sizes of a float64 sum's terms
+# The `outputs` of `Terms`: the coefficients join sum 0, and the weights of their errors join sum 1.
 _SUM_AND_MAGNITUDE = np.array([[0, 1]], np.intp)
 
 
@@ -46,6 +47,7 @@ class Gram(ABC):
 
     allows_float32 = False
     cheap_lines = False
+    """Whether it pays to compute single lines of a block, as `lazy_block` does."""
     value_cost = costs.STORED_VALUE_COST
     """Roughly the cycles that one value takes."""
     is_built_in = False
@@ -68,7 +70,8 @@ class Gram(ABC):
     def sums(
         self, rows: Array, coef: Array, targets: Array, precise: bool, team: Team
     ) -> tuple[Array, int]:
-        """coef @ K[rows][:, targets] above a bound on its error, and the values computed."""
+        """An array of two rows, coef @ K[rows][:, targets] and a bound on its error, and the number
+        of values computed. `targets` are rows of the `Gram` too, and not labels."""
 
     @property
     def uncached(self) -> Gram:
@@ -108,6 +111,7 @@ def slabs(rows: Rows, count: int) -> list[slice]:
     most = max(48, min(8 * fitting, 768), min(fitting, 8192))
     if count <= most:
         return [slice(0, most)] if count else []
+    # The runs are of like size, and a multiple of the six rows that `dense_product` takes at once.
     size = math.ceil(count / math.ceil(count / most) / 6) * 6
     return [slice(start, start + size) for start in range(0, count, size)]
 
@@ -131,9 +135,8 @@ def store(
 def aligned_matrix(n_rows: int, n_columns: int, dtype: type) -> Array:
     """Uninitialised, with each row starting on a cache line and padded to whole panels."""
     item = np.dtype(dtype).itemsize
-    stride = (
-        -(-n_columns * item // 512) | 1
-    ) * 512  # an odd multiple spreads a column over the cache
+    # The stride is an odd multiple of 512 bytes, which spreads a column over the cache.
+    stride = (-(-n_columns * item // 512) | 1) * 512
     memory = np.empty(n_rows * stride + 64, np.uint8)
     return np.ndarray((n_rows, n_columns), dtype, memory, -memory.ctypes.data % 64, (stride, item))
 
@@ -187,6 +190,7 @@ class FeatureGram(Gram):
         if value_cost(self.rows, precise) < costs.WORTH_TRANSPOSING_COST:
             store(self.rows, rows, self.rows, rows, out, team)
             return len(rows) ** 2
+        # Costly values are computed for one triangle, and mirrored.
         places = np.arange(len(rows))
         for part in slabs(self.rows, len(rows)):
             pack = Pack(self.rows, rows[part], precise)
@@ -204,10 +208,12 @@ class FeatureGram(Gram):
     def add_sums(
         self, rows: Array, weighted: Array, targets: Array, precise: bool, out: Array, team: Team
     ) -> None:
+        """Add to `out` the sums whose coefficients `Rounding.weigh` put in `weighted`."""
         if self.rows.sparse and len(targets) > 1000:
             # Among rows of one length, the CPU foresees where each ends.
             order = self._term_counts[rows].argsort(kind="stable")
             rows, weighted = rows[order], weighted[:, order]
+        # A relative bound weighs each error by its kernel value, which takes a sum of its own.
         n_sums = 2 if self.rounding(precise).relative else 1
         for part in slabs(self.rows, len(rows)):
             pack = Pack(self.rows, rows[part], precise)

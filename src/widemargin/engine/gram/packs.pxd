@@ -12,8 +12,9 @@ cdef inline size_t item_size(bint precise) noexcept nogil:
     return sizeof(double) if precise else sizeof(float)
 
 
-# An RBF exponent loses about size * u to cancellation. A row larger than this is "far" from the
-# centre, and the few of its exponents that matter are worked out again from differences.
+# An RBF exponent loses about size * u to cancellation, where the size is that of `Rows.sizes` and u
+# is the unit roundoff. A row larger than this is "far" from the centre, and the few of its
+# exponents that matter are worked out again from differences.
 cdef inline double far_size(bint precise) noexcept nogil:
     return 2.0**20 if precise else 2.0**12
 

@@ -84,7 +84,7 @@ cdef class Pack:
                     <char*>self.values + (part * WM_SLICE * self.n_rows + start * depth) * item,
                     depth, stop - start, depth, <char*>lines + part * WM_SLICE * leaf.width * item,
                     leaf.width, own, offsets, tile, leaf.width)
-            own = NULL
+            own = NULL  # The later slices add to the tile, which already has the offsets.
 
 
 cdef inline Py_ssize_t slice_depth(Pack pack, Py_ssize_t part) noexcept nogil:

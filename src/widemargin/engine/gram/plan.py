@@ -40,7 +40,8 @@ def choose_storage(
     mostly_support: Callable[[], bool] = bool,
 ) -> Storage:
     """For the values among `n_rows` rows, in `memory` bytes. A FIT also gives the rows of its
-    largest problem, and a probe of whether most rows will be support vectors."""
+    largest problem, and a probe of whether most rows will be support vectors. The default probe,
+    `bool()`, says no."""
     cost = gram.value_cost
     if use is Use.PROBLEM:
         caches = cost > costs.WORTH_CACHING_COST and n_rows > _SMALL_ROWS and gram.allows_float32

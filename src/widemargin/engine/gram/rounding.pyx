@@ -56,7 +56,7 @@ cdef dict MODELS = {
     ErrorModel.RATIO: RATIO,
 }
 
-# The unit u, in float32 and then in float64.
+# The unit u, in float32 and then in float64, where it is 2^-53 divided by 16 as explained above.
 ROUNDOFF = (2.0**-24, 2.0**-57)
 # The roundings of the map, and of a tile's running sum.
 cdef double MAP_AND_SUM = TILE_ROWS + 12

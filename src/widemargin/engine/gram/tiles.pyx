@@ -24,7 +24,8 @@ cdef enum:
 
 
 cdef struct Panel:
-    # Up to `width` rows, transposed. Of very sparse rows it holds a line only for each feature
+    # Up to `width` rows, transposed, so that a line here holds one feature of them all.
+    # Of very sparse rows it holds a line only for each feature
     # that they use: `slots` gives it, and gives line 0, all zeros, for the rest.
     void* lines
     void* offsets
@@ -97,9 +98,11 @@ cdef class Sweep(Job):
             panel.start += self.width
 
     cdef void sweep(self, Panel* panel) noexcept nogil:
+        """A subclass fills each tile of this panel, and sums or stores it."""
         pass
 
     cdef void fill_tile(self, Panel* panel, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
+        """Put in `panel.tile` the kernel values of the packed rows start:stop with the panel."""
         self.pack.multiply(start, stop, panel.slots, panel.lines, panel.offsets, panel.tile)
         if self.pack.any_far and self.pack.precise:
             redo_far(self, panel, start, stop, <double*>panel.tile)
@@ -148,6 +151,7 @@ cdef void fill_panel(Sweep job, Panel* panel, floating* lines) noexcept nogil:
 
 cdef void redo_far(Sweep job, Panel* panel, Py_ssize_t start, Py_ssize_t stop,
                    floating* tile) noexcept nogil:
+    """Work out a far row's exponents again from raw differences, unless they are negligible."""
     cdef bint precise = floating is double
     cdef double size, least
     cdef Py_ssize_t i, j, row, count

@@ -93,6 +93,7 @@ class RowTransform:
         gamma, self.degree, coef0 = kernel.constants
         width = len(self.centre)
         self.sparse = length < _SPARSE_SHARE * width - _SPARSE_OVERHEAD
+        # A product of two rows then carries gamma and the map's factor, so no tile has to.
         self.scale = np.full(width, unit * math.sqrt(gamma * self.spec.argument_factor)) / deviation
         # A distance ignores the centre. A product needs it back, as the vector `lift`:
         # (a + lift).(b + lift) + coef0 = a.b + (a.lift + constant) + (b.lift + constant)
@@ -107,7 +108,7 @@ class RowTransform:
             setattr(self, name, value.copy() if isinstance(value, np.ndarray) else value)
 
     def rows(self, matrix: Matrix, order: Array, team: Team) -> Rows:
-        """The rows `order`. A dense matrix that stays dense is not copied."""
+        """The rows `order`. If they stay dense, `Rows` copies them only if they are few enough."""
         if isinstance(matrix, Csr) and not self.sparse:
             matrix = matrix.toarray()
         table = raw = Table(matrix)

@@ -42,6 +42,7 @@ class SourceRows:
 
     @cached_property
     def columns(self) -> tuple[Array, float]:
+        """Each column's centre, and the mean number of a row's entries that differ from it."""
         return survey_columns(self.matrix, self.order)
 
     def fit(self, settings: Settings, weights: Array, team: Team) -> tuple[Kernel, Scaling | None]:
@@ -70,6 +71,7 @@ class SourceRows:
         largest = 2 * float(rows.sizes.max(initial=0))
         if "degree" in transform.spec.parameters and largest > 1:
             largest = np.inf if transform.degree * np.log10(largest) > 150 else largest
+        # This refuses values over about 1e158, which leave too little of float64's range for sums.
         _require_finite(largest * 1e150)
         return rows
 

@@ -6,6 +6,8 @@ On rows a and b that are centred and scaled, every built-in kernel is a map of t
 
 For a kernel of the distance, the offset is -|a|^2 / 2, so that t = -|a - b|^2 / 2. For a kernel of
 the product, the offset is a.lift + constant, which undoes the centring and adds coef0.
+
+The RBF kernel's rows are scaled by sqrt(2 gamma / ln 2), so that exp(-gamma |x - z|^2) is 2^t.
 """
 
 from libc.math cimport fabs
@@ -148,6 +150,8 @@ cdef class Rows:
 
 
 cdef class Measuring(Job):
+    """Finds each row's offset and size, and with `copying` keeps the centred and scaled row."""
+
     cdef Rows rows
     cdef const double[::1] lift
     cdef double constant

@@ -17,8 +17,8 @@ cdef class ActiveSet:
     """Each row has `sides` variables, one or two, and their gradient is p less the row's score.
 
     `variables` is a table of p, beta, lo and hi. `sums` has each row's score, which is its entry of
-    K beta, above a bound on that score's error. Both are changed in place. `bias` is a regularised
-    bias, which is the sum of all beta, or else NaN.
+    K beta, in its first row, and a bound on that score's error in its second. Both arrays are
+    changed in place. `bias` is a regularised bias, which is the sum of all beta, or else NaN.
 
     `survey` sets the rest, in the terms of optimality.pxd: each group's `top`, `bottom` and
     multiplier, with the sum and the number of its free variables' gradients. `gap` is the widest
@@ -34,6 +34,7 @@ cdef class ActiveSet:
         table = sums
         self._scores, self._errors = table[SCORE], table[ERROR]
         self.n_rows, self.n_variables = self._rows.shape[0], self._p.shape[0]
+        # Variable v belongs to the row at place v >> side_bits.
         self.side_bits = self.n_variables > self.n_rows
         self.sides = 1 + self.side_bits
         table = np.empty((2, self.n_variables))
@@ -115,7 +116,10 @@ cdef class ActiveSet:
         return total
 
     def slacks(self):
-        """How far each row is from violating its group's multiplier: 0 or less if it does."""
+        """How far each row is from violating its group's multiplier: 0 or less if it does.
+
+        These are not the primal's slack variables. They rank the rows for shrinking.
+        """
         result = np.empty(self.n_rows)
         cdef double[::1] slack = result
         cdef Py_ssize_t r, v
@@ -211,7 +215,8 @@ cdef class ActiveSet:
 
 
 cdef inline void note_bounds(ActiveSet active, Py_ssize_t v) noexcept nogil:
-    """Record which ways variable v can move."""
+    """Record which ways variable v can move. An infinity in place of p keeps it from being a top or
+    a bottom, so that the passes need not read the bounds."""
     active.p_if_rising[v] = active._p[v] if active._beta[v] < active._hi[v] else -INFINITY
     active.p_if_falling[v] = active._p[v] if active._beta[v] > active._lo[v] else INFINITY
 

@@ -3,6 +3,9 @@
 Gradients are kept up to date in float32 where the kernel allows, each with a bound on its error.
 Once they look optimal, those that their error leaves in doubt are recomputed in float64, and the
 descent goes on until no row can be violating. A subclass has the rows, here or on a cluster.
+
+Three numbers say how far to narrow the gap. The `aim` is a share of the tolerance. A `target` is
+a wider gap at which a part of the rows may stop, or zero. The `goal` is the wider of the two.
 """
 
 from __future__ import annotations
@@ -49,6 +52,8 @@ class Verdict(NamedTuple):
 
 
 class Round(NamedTuple):
+    """Whether a round changed any variable, and whether it narrowed its own gap as asked."""
+
     moved: bool
     reached_target: bool
 
@@ -152,6 +157,7 @@ class Descent(ABC, Generic[Part, Snapshot]):
             if not last.reached_target and standing.gap_error > gap:
                 self.precise = True  # Float32's rounding may be what held the last round up.
             error = standing.gap_error if self.precise else standing.gap_error / _BOUND_OVER_ERROR
+            # A gap that is within its own error may be only rounding, which no step can remove.
             gap_is_real = error < gap < math.inf
             if not last.moved or not gap_is_real or stall.is_too_long() or self._cap_met():
                 return False, standing
@@ -238,7 +244,8 @@ class Descent(ABC, Generic[Part, Snapshot]):
     @abstractmethod
     def _refresh(self, margin: float, small: float) -> None:
         """Recompute in float64 the scores that `ActiveSet.doubtful` picks, and those of the other
-        support vectors too if their errors would show in the objective."""
+        support vectors too if their errors would show in the objective. `margin` is a distance
+        between gradients, and not the SVM's margin. Errors up to `small` are let be."""
 
     @abstractmethod
     def _primal(self) -> float:

@@ -18,16 +18,16 @@ from .smo import WorkingSet
 
 WHOLE_SIZE = 400
 """A problem with no more variables than this is one working set, in float64."""
-# So is one of up to this many, if its kernel lines can come on demand and fewer than one variable
-# in so many is free. Most lines are then never computed.
+# An active set of up to 2500 variables is one working set too, in either precision, if its kernel
+# lines can come on demand and under a quarter are free. Most lines are then never computed.
 _LAZY_SIZE, _LAZY_VARIABLES_PER_FREE = 2500, 4
 
 # A round costs its size squared for the block, and its size times the rows to update the gradients.
-# Larger working sets take fewer rounds. The usual size is one variable for so many rows, within
-# these limits, and no more than one variable in so many.
+# Larger working sets take fewer rounds. The usual size is a 24th of the rows, kept between 512
+# and 1024, but no more than a quarter of the variables.
 _ROWS_PER_PLACE, _USUAL_SIZES, _VARIABLES_PER_PLACE = 24, (512, 1024), 4
-# It grows to hold the free variables and half as many again, up to this multiple of sqrt(rows),
-# within these limits.
+# It grows to hold the free variables and half as many again. The cap on that is 18 sqrt(rows), kept
+# between 4096 and 12288.
 _SIZE_PER_FREE, _SIZE_PER_ROOT_OF_ROWS, _LARGEST_SIZES = 1.5, 18, (4096, 12288)
 
 # A working set's own gradients drift, so a round is limited in length and in depth. The effort
@@ -84,12 +84,13 @@ class Rounds:
         self._float32_effort = costs.FIRST_FLOAT32_EFFORT
 
     def size(self, active: ActiveSet, precise: bool) -> int:
-        """Coupled free variables converge slowly unless they are in one working set."""
+        """The next working set's size. It grows with the free variables, which are coupled and
+        converge slowly unless they are in one working set."""
         if self._suits_lazy(active, precise):
             return active.n_variables
         largest = _clip(_SIZE_PER_ROOT_OF_ROWS * math.sqrt(self._n_rows), *_LARGEST_SIZES)
         wanted = _clip(_SIZE_PER_FREE * active.n_free, self._usual_size, largest)
-        return int(min(wanted, self._fitting_size(precise)))
+        return int(min(wanted, self._size_for_memory(precise)))
 
     def optimise(
         self, active: ActiveSet, chosen: Array, target: float, precise: bool
@@ -128,7 +129,7 @@ class Rounds:
         ]
         return results[0]  # Its beta is a view, which polishing has updated.
 
-    def _fitting_size(self, precise: bool) -> float:
+    def _size_for_memory(self, precise: bool) -> float:
         """The size whose block takes half the memory. The rest is for a Newton step."""
         return math.sqrt(self._n_bytes / 2 / (8 if precise else 4))
 
@@ -136,7 +137,7 @@ class Rounds:
         return (
             self.gram.cheap_lines
             and _LAZY_VARIABLES_PER_FREE * active.n_free < active.n_variables <= _LAZY_SIZE
-            and active.n_variables <= self._fitting_size(precise)
+            and active.n_variables <= self._size_for_memory(precise)
         )
 
     def _block(self, rows: Array, precise: bool, lazy: bool) -> Block:

@@ -30,7 +30,7 @@ cdef struct Certificate:
 
 
 cdef struct Group:
-    Py_ssize_t first, last  # its variables
+    Py_ssize_t first, last  # its variables are first <= i < last
     Py_ssize_t start, count  # those, padded at both ends to whole vectors for the leaves
     # Each variable's (gradient - shift) / unit, in the block's precision. `rise` has -inf where
     # the variable cannot rise and `fall` has +inf where it cannot fall, as does the padding.

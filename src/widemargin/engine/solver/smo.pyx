@@ -1,8 +1,9 @@
 """Optimises a working set whose kernel block is in memory.
 
-It maximises g.d - d'Kd / 2 over lo <= beta + d <= hi, keeping each group's sum. Pairs are chosen
-by second-order gain (Fan, Chen and Lin, JMLR 2005). When SMO is on course to take longer
-than a Newton step on the free variables would, one is tried. Read `iterate` first.
+With g the gradient and d the change in beta, it maximises g.d - d'Kd / 2 over lo <= beta + d <= hi,
+keeping each group's sum. Pairs are chosen by second-order gain (Fan, Chen and Lin, JMLR 2005).
+When SMO is on course to take longer than a Newton step on the free variables would, one is tried.
+Those variables span a face of the box, hence `Face`. Read `iterate` first.
 
 A regularised bias, K + 1 with no sum, is the same problem with one more variable: it is
 unbounded, takes up the sum, and has a kernel row of zeros but for a 1 on the diagonal. Its
@@ -171,6 +172,8 @@ cdef class WorkingSet:
 
 cdef int iterate(WorkingSet work, const floating* diagonal, Limits limits,
                  Stop stop) except -1 nogil:
+    """The body of `WorkingSet.run`. The groups hold their gradients in units of the gap at `begin`,
+    so here the gap starts near 1, and the target is divided by that unit."""
     cdef double target = limits.target / work.unit
     cdef double max_cost = work.cost + limits.max_cost, polled_at = work.cost
     cdef double step_cost = smo_step_cost(work.size, work.precise)

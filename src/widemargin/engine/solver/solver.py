@@ -37,7 +37,11 @@ _NOTHING = np.empty(0, np.intp)
 
 
 class Solver(Descent[Array, ActiveSet]):
-    """Solves one problem. `watch` is called after every round."""
+    """Solves one problem. `watch` is called after every round.
+
+    `Descent` has the loop, and describes the methods that are filled in here. `all` holds every
+    row, and `_active` those in play: `all` itself, or a copy of a part of it while shrunk.
+    """
 
     def __init__(
         self,
@@ -49,6 +53,7 @@ class Solver(Descent[Array, ActiveSet]):
     ) -> None:
         self.gram, self.team, self.watch = gram, team, watch
         variables = problem.variables.copy()
+        # A regularised bias is the sum of beta. NaN stands for the usual, free bias.
         bias = float(problem.start.sum()) if problem.regularized else math.nan
         sums = np.zeros((2, len(problem.rows))) if problem.sums is None else problem.sums.copy()
         self.all = ActiveSet(problem.rows, variables, sums, problem.groups, problem.n_groups, bias)
@@ -112,7 +117,9 @@ class Solver(Descent[Array, ActiveSet]):
         active = self._active
         if active.n_rows <= _LEAST_ROWS_TO_SAMPLE or active.n_support + active.n_free:
             return None
+        # A cache computes the whole kernel row of any variable that moves, even within a sample.
         cheap = self.gram.value_cost < WORTH_CACHING_COST
+        # The rows are in order of class and hash, so this is a random sample of each class.
         return np.arange(0, active.n_rows, SAMPLE_STEP) if cheap else None
 
     def _rows_near_margin(self) -> Array | None:
