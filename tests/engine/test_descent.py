@@ -86,7 +86,7 @@ def assert_honest(solution, gram, y, outcome=Outcome.SOLVED):
     assert abs(beta.sum()) < 1e-9 and (y * beta >= 0).all() and (y * beta <= 1).all()
     assert true_violation(features, y, beta) <= solution.violation
     assert (solution.violation <= TOL) == (outcome == Outcome.SOLVED)
-    scores, errors = solution.sums
+    scores, errors = solution.bounded_scores
     assert (np.abs(scores - features @ (beta @ features)) <= errors).all()
 
 
@@ -145,7 +145,7 @@ def test_it_shrinks_to_the_rows_near_the_margin_and_widens_again():
     sizes = np.array([len(request.targets) for request in gram.requests])
     assert sizes[0] == 4000 and np.median(sizes) < 2000
     narrowest = gram.requests[sizes.argmin()].targets
-    distances = np.abs(np.abs(solution.sums[0] + solution.multipliers[0]) - 1)
+    distances = np.abs(np.abs(solution.bounded_scores[0] + solution.multipliers[0]) - 1)
     assert np.median(distances[narrowest]) < np.median(distances) / 2
     # The rows that were left out catch up only at the end.
     last = gram.requests[-1]
@@ -234,8 +234,8 @@ class Variables:
         self.groups = rng.integers(n_groups, size=count).astype(np.uint8)
         self.members = [self.groups == group for group in range(n_groups)]
         self.p = rng.normal(size=count)
-        self.sums = np.array([rng.normal(size=200), rng.random(200)])
-        scores, self.errors = self.sums.repeat(sides, axis=1)
+        self.bounded_scores = np.array([rng.normal(size=200), rng.random(200)])
+        scores, self.errors = self.bounded_scores.repeat(sides, axis=1)
         self.gradient = self.p - scores
         self.rise = np.where(self.beta < self.hi, self.gradient, -np.inf)
         self.fall = np.where(self.beta > self.lo, self.gradient, np.inf)
@@ -245,7 +245,7 @@ class Variables:
         if share_free:
             self.multipliers = np.array([self.gradient[self.free & m].mean() for m in self.members])
         self.table = np.array([self.p, self.beta, self.lo, self.hi])
-        self.active = surveyed(self.table, self.sums, self.groups)
+        self.active = surveyed(self.table, self.bounded_scores, self.groups)
 
     def by_row(self, values):
         return values.reshape(200, -1)
@@ -271,16 +271,16 @@ def test_a_survey_finds_the_extremes_the_gap_and_the_multipliers(twin):
 @pytest.mark.parametrize("level", [-50.0, 0.1, 50.0])
 def test_a_regularized_bias_counts_as_one_more_free_variable(level):
     twin = Variables(1, 1, 0.3)
-    active = surveyed(twin.table, twin.sums, twin.groups, level)
+    active = surveyed(twin.table, twin.bounded_scores, twin.groups, level)
     assert active.gap == max(twin.top[0], level) - min(twin.bottom[0], level)
     assert active.multipliers[0] == level
     assert active.objective() == pytest.approx(twin.active.objective() - level**2 / 2)
 
 
-def test_the_certain_extremes_allow_for_every_error(twin):
+def test_the_worst_extremes_allow_for_every_error(twin):
     highest, lowest = twin.rise + twin.errors, twin.fall - twin.errors
     expected = [(highest[members].max(), lowest[members].min()) for members in twin.members]
-    assert_allclose(twin.active.certain_extremes(), expected)
+    assert_allclose(twin.active.worst_extremes(), expected)
 
 
 def test_a_slack_is_the_distance_from_violating_the_multiplier(twin):

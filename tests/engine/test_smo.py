@@ -200,7 +200,7 @@ def test_a_working_set_certifies_its_variables_as_an_active_set_does(sums, max_s
     variables, groups = np.array([dual.p, beta, dual.lo, dual.hi]), np.uint8(rows >= dual.split)
     active = ActiveSet(rows, variables, np.array([dual.K @ beta, errors]), groups, n_groups, bias)
     active.survey()
-    found, extremes = work.certificate(dual.p, errors), active.certain_extremes()
+    found, extremes = work.certificate(dual.p, errors), active.worst_extremes()
     assert_allclose(np.transpose([found["top"], found["bottom"]])[:n_groups], extremes, atol=1e-12)
     assert_allclose(found["multipliers"][:n_groups], active.multipliers[:n_groups], atol=1e-12)
     assert found["gap"] == pytest.approx(active.gap)

@@ -34,7 +34,7 @@ def solved(problem, gram, K):
     assert (lo <= beta).all() and (beta <= hi).all()
     assert_array_equal(solution.coef, beta.reshape(-1, sides).sum(axis=1))
     scores = K[np.ix_(problem.rows, problem.rows)] @ solution.coef
-    assert (np.abs(scores - solution.sums[0]) <= solution.sums[1] + 1e-11).all()
+    assert (np.abs(scores - solution.bounded_scores[0]) <= solution.bounded_scores[1] + 1e-11).all()
     bias = beta.sum() if problem.regularized else 0
     objective = p @ beta - (scores @ solution.coef + bias**2) / 2
     assert solution.objective == pytest.approx(objective, rel=1e-5)
@@ -84,7 +84,11 @@ def test_known_scores_at_the_optimum_leave_nothing_to_do():
     gram, K = gram_and_twin(random_rows(600, 5), "rbf")
     problem = random_problem(np.arange(len(K)))
     first = solved(problem, gram, K)
-    problem.variables[1], problem.sums, problem.tol = first.beta, first.sums, 2 * problem.tol
+    problem.variables[1], problem.bounded_scores, problem.tol = (
+        first.beta,
+        first.bounded_scores,
+        2 * problem.tol,
+    )
     again = solved(problem, gram, K)
     assert again.steps == again.kernel_values == 0
 

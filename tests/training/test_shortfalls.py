@@ -76,8 +76,10 @@ def test_the_best_model_met_is_returned(monkeypatch):
     def note_and_spoil(solver):
         remember(solver)
         met.append(solver._primal())
-        solver.all.sums[0, ::2] += 0.3 * len(met)  # as if rounding had led the descent astray
-        solver.all.sums[1] += 1e-9
+        solver.all.bounded_scores[0, ::2] += 0.3 * len(
+            met
+        )  # as if rounding had led the descent astray
+        solver.all.bounded_scores[1] += 1e-9
 
     monkeypatch.setattr(Solver, "_remember", note_and_spoil)
     monkeypatch.setattr(Solver, "_refresh", lambda *_: None)

@@ -111,4 +111,4 @@ def test_restart_is_feasible_and_carries_true_scores(task):
     assert ((lo <= start) & (start <= hi)).all()
     assert start.sum() == pytest.approx(0, abs=1e-12)
     assert not ((start != lo + hi) & np.isclose(start, lo + hi, rtol=1e-14, atol=0)).any()
-    np.testing.assert_allclose(problem.sums[0], scores(start), atol=1e-11)
+    np.testing.assert_allclose(problem.bounded_scores[0], scores(start), atol=1e-11)

@@ -57,7 +57,7 @@ class Coordinator(Descent[Sequence[Call], SupportSet]):
     _boundedness: float
     _n_offered: int
     _gap_share: float  # that the round may leave
-    # `_certify` sets these, as the sums of the shards' `Certificate`s.
+    # `_worst_extremes` sets these, as the sums of the shards' `Certificate`s.
     _objective: float
     _computed_gap: float
     _duality_gap: float
@@ -90,7 +90,7 @@ class Coordinator(Descent[Sequence[Call], SupportSet]):
         return Solution(
             beta=self.support.beta.ravel(),
             coef=self.support.beta.sum(axis=1),
-            sums=np.empty((2, 0)),
+            bounded_scores=np.empty((2, 0)),
             multipliers=self._multipliers.tolist(),
             extremes=extremes,
             violation=violation,
@@ -227,7 +227,7 @@ class Coordinator(Descent[Sequence[Call], SupportSet]):
         """As `ActiveSet.bias`."""
         return float(self.support.beta.sum()) if self.problem.regularized else math.nan
 
-    def _certify(self) -> tuple[Extremes, float]:
+    def _worst_extremes(self) -> tuple[Extremes, float]:
         parts: list[Certificate] = self._ask(call("certify", self._multipliers))
         tops, bottoms = np.array([part.extremes for part in parts]).T
         bias = self._bias()

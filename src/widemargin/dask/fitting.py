@@ -34,7 +34,7 @@ class ClusterFitter:
     """As `Fitter`. Its `data` comes with `fit`, and holds only the support vectors."""
 
     data: TrainingSet
-    shared_values = 0
+    n_shared_values = 0
 
     def __init__(self, pool: WorkerPool, settings: Settings, team: Team) -> None:
         self.pool, self.settings, self.team = pool, settings, team

@@ -64,7 +64,7 @@ class Chunking:
             solution, weights = self._solve(held)
             # The rows held may double in a round, so the rounds are few.
             quota = max(FIRST_ROWS, len(held.numbers)) // len(self.pool) + 1
-            _, errors = solution.sums
+            _, errors = solution.bounded_scores
             multipliers, error = np.array(solution.multipliers), float(errors.max())
             asking = call("hand_over_violators", held.numbers, weights, multipliers, error, quota)
             offers, violations = zip(*self.pool.ask(asking), strict=True)

@@ -244,7 +244,7 @@ class Shard:
         """Of the surveyed rows, for the model with these multipliers."""
         active = self._active
         return Certificate(
-            extremes=active.certain_extremes(),
+            extremes=active.worst_extremes(),
             objective=active.objective(),
             computed_gap=active.duality_gap(multipliers.tolist(), 0.0),
             duality_gap=active.duality_gap(multipliers.tolist(), LIKELY_ERROR),

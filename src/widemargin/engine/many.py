@@ -41,17 +41,17 @@ def solve_batch(
     """Each problem has the whole `budget`, or its own entry of `max_steps`, and there is memory for
     `at_once` budgets. Those in the mask `alone` go to `solve_one` whatever their size."""
     solutions = Solutions(batch.starts, len(batch.rows), len(batch.groups))
-    left = None
+    unsolved = None
     may_be_small = len(batch.tol) > 1 or len(batch.groups) <= MOST_VARIABLES
     if may_be_small and (lines := gram.line_source()) is not None:
         aim = REGULARIZED_LINEAR_AIM if batch.regularized and gram.is_linear else Problem.aim
-        goes = stages(aim, SMALL_PROBLEM_COST, budget.polish)
+        aims = stages(aim, SMALL_PROBLEM_COST, budget.polish)
         allowed = budget.max_steps if max_steps is None else max_steps
         if alone is not None:
             allowed = np.where(alone, 0.0, allowed)
-        job = SmallProblems(batch, solutions, lines, MOST_VARIABLES, allowed, goes, budget.relax)
+        job = SmallProblems(batch, solutions, lines, MOST_VARIABLES, allowed, aims, budget.relax)
         team.run(job, int(at_once * budget.n_bytes / (_BYTES_A_VALUE * job.largest**2 + 1)))
-        if not (left := job.left()):
+        if not (unsolved := job.left()):
             return solutions
 
     def solve_left(k: int, team: Team) -> None:
@@ -60,8 +60,9 @@ def solve_batch(
         found = solve_one(k, problem, own, team) if solve_one else solve(problem, gram, own, team)
         solutions.put(k, batch.places(k), found)
 
-    left = left or list(range(len(batch)))
-    if len(left) > 1 and np.diff(batch.starts)[left].max() < _THREADED_ROWS:
+    # If the compiled job did not run, every problem is still to be solved.
+    unsolved = unsolved or list(range(len(batch)))
+    if len(unsolved) > 1 and np.diff(batch.starts)[unsolved].max() < _THREADED_ROWS:
         at_once = 1
-    team.map(solve_left, left, at_once)
+    team.map(solve_left, unsolved, at_once)
     return solutions

@@ -20,7 +20,7 @@ def solve(
         return solve_linear(problem, gram, budget, team, watch)
     # The sums of a nu form rule out a start at zero, so a sample's solution suggests a better one.
     seeding_values = 0
-    if problem.arbitrary and problem.sums is None:
+    if problem.start_is_arbitrary and problem.bounded_scores is None:
         seeding_values = seed(problem, gram.uncached, budget, team)
     solution = Solver(problem, gram, budget, team, watch).solve()
     solution.kernel_values += seeding_values

@@ -40,7 +40,7 @@ class Fit(Protocol):
     settings: Settings
     kernel: Kernel
     scaling: Scaling | None
-    shared_values: int
+    n_shared_values: int
 
     def linear_model(self, table: MachineTable) -> tuple[Hyperplanes | None, Array]:
         """The weights and the intercepts, for the linear kernel."""
@@ -59,12 +59,12 @@ def assemble(fitter: Fit, table: MachineTable, seconds: float, **fields: Any) ->
     intercept = table.intercept
     if kernel.name == "linear":
         fields["hyperplanes"], intercept = fitter.linear_model(table)
-    given = kernel.name == "precomputed"
+    is_precomputed = kernel.name == "precomputed"
     return Model(
         task=settings.task,
         kernel=kernel,
         n_features=data.matrix.shape[1],
-        vectors=np.empty((len(support), 0)) if given else data.vectors(support),
+        vectors=np.empty((len(support), 0)) if is_precomputed else data.vectors(support),
         support=support,
         dual_coef=coef,
         intercept=intercept,
@@ -90,7 +90,7 @@ def _report(fitter: Fit, table: MachineTable, seconds: float) -> Report:
         seconds=seconds,
         steps=tuple(table.steps.data),
         rounds=totals.rounds,
-        kernel_values=fitter.shared_values + totals.kernel_values,
+        kernel_values=fitter.n_shared_values + totals.kernel_values,
         reason=reason,
         duality_gap=max(gaps, default=None),
     )

@@ -83,6 +83,7 @@ class Fitter:
         self.data, self.settings = data, settings
         self.memory = resolve_memory(settings.memory)
         self.pairs = all_pairs(len(data.class_weights))
+        """The two class numbers of each pair. A `PairSet` holds some of them."""
         sizes = [stop - start for start, stop in pairwise(data.class_starts.tolist())]
         self._largest_problem = sum(sorted(sizes)[-2:])
         self.weights = data.weights
@@ -92,7 +93,9 @@ class Fitter:
             if settings.nu is not None:
                 totals = np.add.reduceat(self.weights, data.class_starts[:-1])
                 require_feasible_nu(settings.nu, totals, data.classes)
-        self.scaling, self.variation, self.shared_values = None, 1.0, 0
+        self.scaling, self.variation = None, 1.0
+        self.n_shared_values = 0
+        """How many kernel values were computed once for all the problems."""
         self._coordinates: FitCoordinates | None = None
         if settings.kernel_name == "precomputed":
             self.kernel = Kernel("precomputed")
@@ -107,7 +110,7 @@ class Fitter:
             kernel, scaling = self.kernel, self.scaling
             given = called(data, kernel, scaling) if kernel.function else precomputed(data)
             self.gram, self.variation = given.gram, given.variation
-            self.shared_values = given.computed
+            self.n_shared_values = given.computed
         else:
             self._coordinates = FitCoordinates(source, self.kernel, self.scaling, settings)
             self.gram = gram = self._coordinates.gram(source, team)
@@ -118,7 +121,7 @@ class Fitter:
             self.gram, Use.FIT, rows, self.memory, team, largest, lambda: self._mostly_support(team)
         )
         self.memory -= self.gram.n_bytes
-        self.shared_values += self.gram.computed
+        self.n_shared_values += self.gram.computed
 
     def fit(
         self,
@@ -132,6 +135,7 @@ class Fitter:
 
         def fit_set(pairs: PairSet, team: Team) -> None:
             def solve_one(k: int, problem: Problem, budget: Budget, team: Team) -> Solution:
+                """For a problem that `solve_batch` does not finish in its compiled job."""
                 index = int(pairs.indices[k])
                 if checkpoint is None:
                     return solve(problem, pairs.gram, budget, team, meter.watcher(index))
@@ -203,20 +207,22 @@ class Fitter:
         self, pairs: PairSet, form: Formulation, team: Team, solve_one: SolveOne | None = None
     ) -> tuple[Solutions, Machines]:
         found = solve_batch(form.batch, pairs.gram, pairs.budget, team, pairs.at_once, solve_one)
-        return found, form.machines(found, self._suspect)
+        return found, form.machines(found, self._describe_largest_feature)
 
     def linear_model(self, table: MachineTable) -> tuple[Hyperplanes | None, Array]:
         """As `FitCoordinates.linear_model`."""
         assert self._coordinates is not None
         return self._coordinates.linear_model(self.gram, table, isinstance(self.data.matrix, Csr))
 
-    def _suspect(self) -> str:
+    def _describe_largest_feature(self) -> str:
         return largest_feature(self.data.matrix, self.data.order, self.settings, self.feature_names)
 
     def _problem_bytes(self) -> float:
         """The memory for each problem. It must not depend on the threads, or the bits would."""
         if len(self.pairs) == 1:
             return self.memory
+        # Sixteen problems may run side by side, unless that leaves one too little to cache its
+        # float32 kernel matrix, at 4 bytes a value, and to hold a working set besides.
         return min(self.memory, max(self.memory / 16, 6.0 * self._largest_problem**2))
 
     def _mostly_support(self, team: Team) -> bool:

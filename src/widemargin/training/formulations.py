@@ -46,6 +46,7 @@ class Formulation:
         starts = np.array([0, len(rows)]) if starts is None else starts
         count, n_variables = len(starts) - 1, len(rows) * (2 if settings.task == "regress" else 1)
         self._unit, tol = np.empty(count), np.empty(count)
+        # `_unit` is each problem's bound on a coefficient, for a row of weight 1.
         self._unit.fill(settings.C)
         tol.fill(settings.solver_tol)
         self.batch = Batch(
@@ -55,7 +56,7 @@ class Formulation:
             groups=np.zeros(n_variables, np.uint8),
             tol=tol,
             least_margin=np.zeros(count),
-            arbitrary=np.zeros(count, bool),
+            start_is_arbitrary=np.zeros(count, bool),
             regularized=settings.bias == "regularized",
         )
         if settings.task == "outliers":
@@ -63,6 +64,7 @@ class Formulation:
         elif settings.task == "regress":
             self._regression(targets, weights)
         elif settings.nu is None:
+            # C classification has p = y, and beta between 0 and y C w. It starts at zero.
             self.batch.variables[0] = targets
             self._bound(targets * (settings.C * weights))
         else:
@@ -92,7 +94,7 @@ class Formulation:
         counts = np.diff(batch.starts) if mean_weight is None else total / mean_weight
         self._unit = counts / total
         self._bound(signs * (repeated(self._unit, batch.starts) * weights))
-        batch.groups[:], batch.arbitrary[:] = signs < 0, True
+        batch.groups[:], batch.start_is_arbitrary[:] = signs < 0, True
         batch.least_margin = _VANISHED * self._variation * np.minimum(1.0, nu * counts)
         self._start_with_sums(nu * counts / 2, -nu * counts / 2)
 
@@ -111,7 +113,7 @@ class Formulation:
     def _outliers(self, weights: Array) -> None:
         assert self.settings.nu is not None
         batch, total = self.batch, self.settings.nu * float(weights.sum())
-        self._unit[:], batch.variables[3], batch.arbitrary[:] = 1.0, weights, True
+        self._unit[:], batch.variables[3], batch.start_is_arbitrary[:] = 1.0, weights, True
         batch.tol *= min(1.0, total)
         self._start_with_sums([total])
 
@@ -129,6 +131,7 @@ class Formulation:
     ) -> Machines:
         """Raises ValueError if rounding has left a useless model. The functions are as in
         `shortfalls.unresolved`, and the second is needed only if the rows stand for others."""
+        # A free variable has p = score + intercept, so the multiplier is the intercept.
         settings, intercept = self.settings, solutions.first_multiplier
         coef, unit, scale, vanished = solutions.coef, self._unit, None, set()
         if settings.task == "outliers":

@@ -95,6 +95,7 @@ def train(
     )
     check_progress(progress)
     seed = resolve_seed(random_state) if settings.probability else None
+    # These are the Model's fields that do not come from the solver.
     fields: dict[str, Any] = {"feature_names": column_names(X)}
     if prepare:
         from widemargin.preparation import drop_unlabelled
@@ -113,14 +114,15 @@ def train(
         fitter.feature_names = fields["feature_names"]
         warm_start = None if start is None else WarmStart(start, fitter, team)
         calibrator = None if seed is None else Calibrator(fitter, seed)
-        keeper = None
+        checkpointer = None
         if checkpoint is not None:
             from .checkpoint import Checkpoint
 
-            keeper = Checkpoint(checkpoint, fitter, team)
+            checkpointer = Checkpoint(checkpoint, fitter, team)
+        # The meter weighs each pair by its likely work. If nothing is shown, a count will do.
         costs = pair_costs(data.class_starts, fitter.pairs) if progress else len(fitter.pairs)
-        with Meter(progress, costs) as meter, keeper or nullcontext():
-            machines = fitter.fit(warm_start, team, meter, calibrator, keeper)
+        with Meter(progress, costs) as meter, checkpointer or nullcontext():
+            machines = fitter.fit(warm_start, team, meter, calibrator, checkpointer)
         if calibrator is not None:
             fields["calibration"] = calibrator.finish(machines, team)
     model = assemble(fitter, machines, time.perf_counter() - started, **fields)

@@ -157,7 +157,9 @@ class _Fold:
             return solutions, replace(machines, unit=unit, steps=steps, totals=totals)
         form = self.fitter.formulate(pairs, settings)
         factors = repeated(growth(solutions.coef, pairs, last_C, settings), pairs.starts)
-        form.batch.restart(factors.repeat(len(sizes)) * solutions.beta, factors * solutions.sums)
+        form.batch.restart(
+            factors.repeat(len(sizes)) * solutions.beta, factors * solutions.bounded_scores
+        )
         return self.fitter.solve(pairs, form, team)
 
     def judge(self, stage: _Stage, team: Team) -> Trial:

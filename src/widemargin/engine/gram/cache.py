@@ -47,23 +47,23 @@ class CachedGram(Gram):
         return computed
 
     def sums(
-        self, rows: Array, coef: Array, targets: Array, precise: bool, team: Team
+        self, rows: Array, coef: Array, columns: Array, precise: bool, team: Team
     ) -> tuple[Array, int]:
         if precise:
-            return self.source.sums(rows, coef, targets, precise, team)
-        columns = self.columns[rows]
-        new = columns[self.slots[columns] < 0][: len(self.matrix) - self.n_kept]
+            return self.source.sums(rows, coef, columns, precise, team)
+        own = self.columns[rows]
+        new = own[self.slots[own] < 0][: len(self.matrix) - self.n_kept]
         self.slots[new] = places = np.arange(self.n_kept, self.n_kept + len(new))
         self.n_kept += len(new)
         features = self.source.rows
         store(features, self.rows[new], features, self.rows, self.matrix, team, places)
 
-        slots = self.slots[columns]
+        slots = self.slots[own]
         kept, missing = slots >= 0, slots < 0
         out = np.zeros((2, len(self.rows)))
-        weighted = self.source.rounding(False).weigh(rows, coef)
+        weighted = self.source.rounding(False).with_error_weights(rows, coef)
         team.run(Combining(self.matrix, slots[kept], weighted[:, kept], out))
-        out = out.take(self.columns[targets], axis=1)
-        self.source.add_sums(rows[missing], weighted[:, missing], targets, False, out, team)
-        computed = len(new) * len(self.rows) + int(missing.sum()) * len(targets)
-        return self.source.rounding(False).bound(out, weighted, targets), computed
+        out = out.take(self.columns[columns], axis=1)
+        self.source.add_sums(rows[missing], weighted[:, missing], columns, False, out, team)
+        computed = len(new) * len(self.rows) + int(missing.sum()) * len(columns)
+        return self.source.rounding(False).bound(out, weighted, columns), computed

@@ -68,10 +68,10 @@ class Gram(ABC):
 
     @abstractmethod
     def sums(
-        self, rows: Array, coef: Array, targets: Array, precise: bool, team: Team
+        self, rows: Array, coef: Array, columns: Array, precise: bool, team: Team
     ) -> tuple[Array, int]:
-        """An array of two rows, coef @ K[rows][:, targets] and a bound on its error, and the number
-        of values computed. `targets` are rows of the `Gram` too, and not labels."""
+        """An array of two rows, coef @ K[rows][:, columns] and a bound on its error, and the number
+        of values computed. `columns` are rows of the `Gram` too."""
 
     @property
     def uncached(self) -> Gram:
@@ -198,19 +198,20 @@ class FeatureGram(Gram):
         return len(rows) ** 2 // 2
 
     def sums(
-        self, rows: Array, coef: Array, targets: Array, precise: bool, team: Team
+        self, rows: Array, coef: Array, columns: Array, precise: bool, team: Team
     ) -> tuple[Array, int]:
         rounding = self.rounding(precise)
-        out, weighted = np.zeros((2, len(targets))), rounding.weigh(rows, coef)
-        self.add_sums(rows, weighted, targets, precise, out, team)
-        return rounding.bound(out, weighted, targets), len(rows) * len(targets)
+        out, weighted = np.zeros((2, len(columns))), rounding.with_error_weights(rows, coef)
+        self.add_sums(rows, weighted, columns, precise, out, team)
+        return rounding.bound(out, weighted, columns), len(rows) * len(columns)
 
     def add_sums(
-        self, rows: Array, weighted: Array, targets: Array, precise: bool, out: Array, team: Team
+        self, rows: Array, weighted: Array, columns: Array, precise: bool, out: Array, team: Team
     ) -> None:
-        """Add to `out` the sums whose coefficients `Rounding.weigh` put in `weighted`."""
-        if self.rows.sparse and len(targets) > 1000:
-            # Among rows of one length, the CPU foresees where each ends.
+        """Add to `out` the sums of `weighted`, which comes from `Rounding.with_error_weights`."""
+        if self.rows.sparse and len(columns) > 1000:
+            # Among rows of one length, the CPU foresees where each ends. With fewer columns, the
+            # sort would cost more than that saves.
             order = self._term_counts[rows].argsort(kind="stable")
             rows, weighted = rows[order], weighted[:, order]
         # A relative bound weighs each error by its kernel value, which takes a sum of its own.
@@ -219,7 +220,7 @@ class FeatureGram(Gram):
             pack = Pack(self.rows, rows[part], precise)
             whole = np.array([0, pack.n_rows], np.intp)
             terms = Terms(weighted[:n_sums, part], whole, _SUM_AND_MAGNITUDE, precise)
-            team.run(Summing(pack, terms, self.rows, targets, out))
+            team.run(Summing(pack, terms, self.rows, columns, out))
 
 
 class StoredGram(Gram):
@@ -256,9 +257,9 @@ class StoredGram(Gram):
         return 0
 
     def sums(
-        self, rows: Array, coef: Array, targets: Array, precise: bool, team: Team
+        self, rows: Array, coef: Array, columns: Array, precise: bool, team: Team
     ) -> tuple[Array, int]:
-        return _stored_sums(self.matrix, self.order[rows], coef, self.order[targets], team), 0
+        return _stored_sums(self.matrix, self.order[rows], coef, self.order[columns], team), 0
 
 
 class SharedGram(StoredGram):
@@ -275,12 +276,12 @@ class SharedGram(StoredGram):
         return self.source.error_terms()
 
     def sums(
-        self, rows: Array, coef: Array, targets: Array, precise: bool, team: Team
+        self, rows: Array, coef: Array, columns: Array, precise: bool, team: Team
     ) -> tuple[Array, int]:
         rounding = self.source.rounding(True)
-        out, weighted = np.zeros((2, len(targets))), rounding.weigh(rows, coef)
-        team.run(Adding(self.matrix, rows, weighted, targets, out))
-        return rounding.bound(out, weighted, targets), 0
+        out, weighted = np.zeros((2, len(columns))), rounding.with_error_weights(rows, coef)
+        team.run(Adding(self.matrix, rows, weighted, columns, out))
+        return rounding.bound(out, weighted, columns), 0
 
 
 class SubsetGram(StoredGram):
@@ -296,9 +297,9 @@ class SubsetGram(StoredGram):
         return self.whole.error_terms
 
     def sums(
-        self, rows: Array, coef: Array, targets: Array, precise: bool, team: Team
+        self, rows: Array, coef: Array, columns: Array, precise: bool, team: Team
     ) -> tuple[Array, int]:
-        return self.whole.sums(self.places[rows], coef, self.places[targets], precise, team)
+        return self.whole.sums(self.places[rows], coef, self.places[columns], precise, team)
 
 
 class CalledGram(Gram):
@@ -318,16 +319,16 @@ class CalledGram(Gram):
         return len(rows) ** 2
 
     def sums(
-        self, rows: Array, coef: Array, targets: Array, precise: bool, team: Team
+        self, rows: Array, coef: Array, columns: Array, precise: bool, team: Team
     ) -> tuple[Array, int]:
-        out = np.zeros((2, len(targets)))
-        step = max(1, _CALLED_VALUES // len(targets))
+        out = np.zeros((2, len(columns)))
+        step = max(1, _CALLED_VALUES // len(columns))
         for start in range(0, len(rows), step):
             part = slice(start, start + step)
-            values = self.function(rows[part], targets)
-            everything = np.arange(len(values)), np.arange(len(targets))
+            values = self.function(rows[part], columns)
+            everything = np.arange(len(values)), np.arange(len(columns))
             out += _stored_sums(values, everything[0], coef[part], everything[1], team)
-        return out, len(rows) * len(targets)
+        return out, len(rows) * len(columns)
 
 
 def _stored_sums(matrix: Array, rows: Array, coef: Array, columns: Array, team: Team) -> Array:

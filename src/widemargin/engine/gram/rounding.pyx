@@ -38,7 +38,7 @@ from .packs cimport TILE_ROWS, far_size
 
 from widemargin.core.kernels import ErrorModel
 
-# The two rows of the arrays that `weigh` makes and `bound` completes.
+# The two rows of the arrays that `with_error_weights` makes and `bound` completes.
 cdef enum:
     VALUE = 0
     ERROR = 1
@@ -182,7 +182,7 @@ cdef class Rounding:
         """What the clamped exponent adds to the error of an RBF sum."""
         return 0.0 if self.precise else LEAST_VALUE * float(np.abs(coef).sum())
 
-    def weigh(self, const Py_ssize_t[::1] rows, const double[::1] coef):
+    def with_error_weights(self, const Py_ssize_t[::1] rows, const double[::1] coef):
         """Two rows: the coefficients c_a, and the weights of their errors, |c_a| noise_a."""
         result = np.empty((2, rows.shape[0]))
         cdef double[:, ::1] weighted = result
@@ -192,7 +192,7 @@ cdef class Rounding:
             weighted[ERROR, i] = fabs(coef[i]) * self.noises[rows[i]]
         return result
 
-    def bound(self, sums, const double[:, ::1] weighted, const Py_ssize_t[::1] targets):
+    def bound(self, sums, const double[:, ::1] weighted, const Py_ssize_t[::1] columns):
         """Fill the second row of `sums` with a bound on the error of each sum in the first.
 
         If the bound is `relative`, that row must already hold sum_a |c_a| noise_a k(a, b).
@@ -205,7 +205,7 @@ cdef class Rounding:
                 shared += weighted[ERROR, i]
             elif not self.precise:
                 shared += LEAST_VALUE * fabs(weighted[VALUE, i])
-        for i in range(targets.shape[0]):
+        for i in range(columns.shape[0]):
             own = out[ERROR, i] if self.relative else 0
-            out[ERROR, i] = self.factors[targets[i]] * (shared + own)
+            out[ERROR, i] = self.factors[columns[i]] * (shared + own)
         return sums

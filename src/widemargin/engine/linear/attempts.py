@@ -163,17 +163,19 @@ def _suits_the_dual(problem: Problem, gram: LinearGram, path: ProximalPath, team
 
 
 def _violation(problem: Problem, surveyed: ActiveSet) -> float:
-    return problem.violation(surveyed.certain_extremes(), surveyed.bias)
+    return problem.violation(surveyed.worst_extremes(), surveyed.bias)
 
 
 def _survey(problem: Problem, gram: LinearGram, team: Team) -> ActiveSet:
     rows, (_, beta, _, _) = problem.rows, problem.variables
-    if problem.sums is None:
+    if problem.bounded_scores is None:
         coef = beta.reshape(len(rows), -1).sum(axis=1)
         support = coef.nonzero()[0]
-        problem.sums = gram.sums(rows[support], coef[support], rows, True, team)[0]
+        problem.bounded_scores = gram.sums(rows[support], coef[support], rows, True, team)[0]
     bias = beta.sum() if problem.regularized else math.nan
-    start = ActiveSet(rows, problem.variables, problem.sums, problem.groups, problem.n_groups, bias)
+    start = ActiveSet(
+        rows, problem.variables, problem.bounded_scores, problem.groups, problem.n_groups, bias
+    )
     start.survey()
     return start
 
@@ -183,7 +185,7 @@ def _close_gap(path: ProximalPath, gram: LinearGram, team: Team) -> Solution:
     certificate = path.close_gap()
     active, problem, gap = certificate.variables, path.problem, certificate.gap
     # The violation is that of the coefficients, as in any other fit, with all their rounding.
-    rebuilt = _survey(replace(problem, variables=active.variables, sums=None), gram, team)
+    rebuilt = _survey(replace(problem, variables=active.variables, bounded_scores=None), gram, team)
     violation = _violation(problem, rebuilt)
     if certificate.excess <= 1 and violation <= problem.tolerance(rebuilt.top, rebuilt.bottom):
         outcome = Outcome.SOLVED
@@ -195,9 +197,9 @@ def _close_gap(path: ProximalPath, gram: LinearGram, team: Team) -> Solution:
     return Solution(
         beta=beta,
         coef=active.coefficients(),
-        sums=active.sums,
+        bounded_scores=active.bounded_scores,
         multipliers=active.multipliers[: active.n_groups],
-        extremes=active.certain_extremes(),
+        extremes=active.worst_extremes(),
         violation=violation,
         objective=certificate.primal - certificate.gap if gap < math.inf else rebuilt.objective(),
         outcome=outcome,

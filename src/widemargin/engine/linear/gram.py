@@ -74,16 +74,16 @@ class LinearGram(FeatureGram):
         return LinearGram(few, lift), columns
 
     def sums(
-        self, rows: Array, coef: Array, targets: Array, precise: bool, team: Team
+        self, rows: Array, coef: Array, columns: Array, precise: bool, team: Team
     ) -> tuple[Array, int]:
-        out, offsets = np.empty((2, len(targets))), self.rows.offsets
+        out, offsets = np.empty((2, len(columns))), self.rows.offsets
         scores, errors = out
-        scores[:] = self.rows.project(targets, self._combine(rows, coef, team)[None], team)[0]
-        scores += (coef * offsets[rows]).sum() + coef.sum() * offsets[targets]
+        scores[:] = self.rows.project(columns, self._combine(rows, coef, team)[None], team)[0]
+        scores += (coef * offsets[rows]).sum() + coef.sum() * offsets[columns]
         # The terms of k(a, b) total at most |a| |b| + |offset_a| + |offset_b|.
         sizes, lengths = np.abs(coef), self.lengths
-        errors[:] = (sizes * lengths[rows]).sum() * lengths[targets]
-        errors += (sizes * np.abs(offsets[rows])).sum() + sizes.sum() * np.abs(offsets[targets])
+        errors[:] = (sizes * lengths[rows]).sum() * lengths[columns]
+        errors += (sizes * np.abs(offsets[rows])).sum() + sizes.sum() * np.abs(offsets[columns])
         errors *= (_WEIGHT_ROUNDINGS + math.sqrt(self.rows.mean_length)) * ROUNDOFF[True]
         return out, 0
 

@@ -2,7 +2,7 @@ from libc.stdint cimport uint8_t
 
 
 cdef class ActiveSet:
-    cdef readonly object rows, variables, sums, groups
+    cdef readonly object rows, variables, bounded_scores, groups
     cdef readonly Py_ssize_t n_rows, n_variables, sides, n_groups, n_free, n_support
     cdef readonly double bias, gap, gap_error
     cdef readonly double[2] top, bottom, multipliers, free_totals, free_counts

@@ -5,7 +5,7 @@ from widemargin.core.arrays import Array
 class ActiveSet:
     rows: Array
     variables: Array
-    sums: Array
+    bounded_scores: Array
     groups: Array
     n_rows: int
     n_variables: int
@@ -25,7 +25,7 @@ class ActiveSet:
         self,
         rows: Array,
         variables: Array,
-        sums: Array,
+        bounded_scores: Array,
         groups: Array,
         n_groups: int,
         bias: float = ...,
@@ -35,7 +35,7 @@ class ActiveSet:
     @property
     def scores(self) -> Array: ...
     def survey(self) -> None: ...
-    def certain_extremes(self) -> list[tuple[float, float]]: ...
+    def worst_extremes(self) -> list[tuple[float, float]]: ...
     def objective(self) -> float: ...
     def duality_gap(self, multipliers: Sequence[float], error_share: float) -> float: ...
     def slacks(self) -> Array: ...

@@ -10,28 +10,32 @@ from .optimality cimport (
 )
 
 cdef enum:
-    SCORE, ERROR  # the rows of `sums`
+    SCORE, ERROR  # the rows of `bounded_scores`
 
 
 cdef class ActiveSet:
     """Each row has `sides` variables, one or two, and their gradient is p less the row's score.
 
-    `variables` is a table of p, beta, lo and hi. `sums` has each row's score, which is its entry of
-    K beta, in its first row, and a bound on that score's error in its second. Both arrays are
-    changed in place. `bias` is a regularised bias, which is the sum of all beta, or else NaN.
+    `variables` is a table of p, beta, lo and hi. `bounded_scores` has the scores K beta in its
+    first row, and bounds on their errors in its second. Both arrays are changed in place. `bias` is
+    a regularised bias, which is the sum of all beta, or else NaN.
 
     `survey` sets the rest, in the terms of optimality.pxd: each group's `top`, `bottom` and
     multiplier, with the sum and the number of its free variables' gradients. `gap` is the widest
     top - bottom, and `gap_error` is the lesser error bound of the two gradients that set it.
+    It steers the descent and proves nothing. Being the lesser, it keeps one doubtful row from
+    ending a descent that can still improve the others.
     """
 
-    def __init__(self, rows, variables, sums, groups, Py_ssize_t n_groups, double bias=NAN):
-        self.rows, self.variables, self.sums, self.groups = rows, variables, sums, groups
+    def __init__(self, rows, variables, bounded_scores, groups, Py_ssize_t n_groups,
+                 double bias=NAN):
+        self.rows, self.variables, self.groups = rows, variables, groups
+        self.bounded_scores = bounded_scores
         self._rows, self._groups = rows, groups
         self.n_groups, self.bias = n_groups, bias
         cdef double[:, ::1] table = variables
         self._p, self._beta, self._lo, self._hi = table[P], table[BETA], table[LO], table[HI]
-        table = sums
+        table = bounded_scores
         self._scores, self._errors = table[SCORE], table[ERROR]
         self.n_rows, self.n_variables = self._rows.shape[0], self._p.shape[0]
         # Variable v belongs to the row at place v >> side_bits.
@@ -51,7 +55,7 @@ cdef class ActiveSet:
 
     @property
     def scores(self):
-        return self.sums[SCORE]
+        return self.bounded_scores[SCORE]
 
     def survey(self):
         cdef Py_ssize_t v, g
@@ -70,7 +74,7 @@ cdef class ActiveSet:
         self.gap = self.top[widest] - self.bottom[widest]
         self.gap_error = min(seen[widest].top_error, seen[widest].bottom_error)
 
-    def certain_extremes(self):
+    def worst_extremes(self):
         """For each group, (top, bottom) at the worst that the errors allow."""
         cdef Py_ssize_t v, g
         cdef double score, error
@@ -159,7 +163,8 @@ cdef class ActiveSet:
         """A copy of the rows at `places`."""
         chosen = self.variables_of(places)
         return ActiveSet(
-            self.rows[places], self.variables.take(chosen, axis=1), self.sums.take(places, axis=1),
+            self.rows[places], self.variables.take(chosen, axis=1),
+            self.bounded_scores.take(places, axis=1),
             self.groups[chosen], self.n_groups, self.bias)
 
     def arrange(self, const Py_ssize_t[::1] chosen):

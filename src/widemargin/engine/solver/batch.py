@@ -31,8 +31,8 @@ def repeated(values: Array, starts: Array) -> Array:
 class Batch:
     """Problem k has the rows `rows[starts[k]:starts[k + 1]]`, and one or two variables for each.
 
-    The other fields are those of `Problem`. `tol`, `least_margin` and `arbitrary` have an entry for
-    each problem.
+    The other fields are those of `Problem`. `tol`, `least_margin` and `start_is_arbitrary` have an
+    entry for each problem.
     """
 
     starts: Array
@@ -41,11 +41,11 @@ class Batch:
     groups: Array
     tol: Array
     least_margin: Array
-    arbitrary: Array
+    start_is_arbitrary: Array
     n_groups: int = 1
     regularized: bool = False
     known: tuple[Array, Array] | None = None
-    """Variables near the start, and their `Problem.sums`."""
+    """An earlier beta near the start, and its `Problem.bounded_scores`."""
 
     def __len__(self) -> int:
         return len(self.tol)
@@ -70,7 +70,7 @@ class Batch:
             self.n_groups,
             self.regularized,
             float(self.least_margin[k]),
-            arbitrary=bool(self.arbitrary[k]),
+            start_is_arbitrary=bool(self.start_is_arbitrary[k]),
         )
 
     def scored_problem(self, k: int, gram: Gram, team: Team) -> Problem:
@@ -79,12 +79,12 @@ class Batch:
         problem = self.problem(k)
         if self.known is not None:
             (beta, sums), (places, variables), rows = self.known, self.places(k), problem.rows
-            problem.sums = np.ascontiguousarray(sums[:, places])
+            problem.bounded_scores = np.ascontiguousarray(sums[:, places])
             changes = (problem.variables[1] - beta[variables]).reshape(len(rows), -1).sum(axis=1)
             if len(changed := np.flatnonzero(changes)):
                 precise = not gram.allows_float32
                 more, _ = gram.sums(rows[changed], changes[changed], rows, precise, team)
-                problem.sums = problem.sums + more
+                problem.bounded_scores = problem.bounded_scores + more
         return problem
 
     def start_from(self, beta: Array, chosen: Array | None = None) -> None:
@@ -97,11 +97,11 @@ class Batch:
         np.copyto(current, np.minimum(np.maximum(beta, lo), hi), where=moving)
         if not self.regularized:
             meet_sums(starts, self.variables, self.groups, np.array(sums).T)
-        self.arbitrary &= False if chosen is None else ~chosen
+        self.start_is_arbitrary &= False if chosen is None else ~chosen
         self.known = None
 
     def restart(self, beta: Array, sums: Array) -> None:
-        """Start near `beta`, a rescaled solution whose scores are `sums`."""
+        """Start near `beta`, a rescaled solution whose scores are `bounded_scores`."""
         bounds = np.where(beta > 0, self.variables[3], self.variables[2])
         slipped = (beta != bounds) & (np.abs(beta - bounds) <= _RESCALING_ERROR * np.abs(beta))
         if slipped.any():
@@ -126,8 +126,9 @@ class _Figure:
 
 
 class Solutions:
-    """The fields of `Solution` for a batch: `beta`, `coef` and `sums` end to end, and the others
-    with an entry for each problem. `top` and `bottom` are the first group's extremes."""
+    """The fields of `Solution` for a batch: `beta`, `coef` and `bounded_scores` end to end, and
+    the others with an entry for each problem. `top` and `bottom` are the first group's extremes.
+    """
 
     status, first_multiplier, last_multiplier = _Figure(0), _Figure(1), _Figure(2)
     top, bottom, violation = _Figure(3), _Figure(4), _Figure(5)
@@ -135,7 +136,7 @@ class Solutions:
 
     def __init__(self, starts: Array, n_rows: int, n_variables: int) -> None:
         self.starts = starts
-        self.beta, self.sums = np.empty(n_variables), np.empty((2, n_rows))
+        self.beta, self.bounded_scores = np.empty(n_variables), np.empty((2, n_rows))
         self.coef = self.beta if n_variables == n_rows else np.empty(n_rows)
         self.figures = np.zeros((N_FIGURES, len(starts) - 1))
         self.singles: dict[int, Solution] = {}
@@ -146,7 +147,11 @@ class Solutions:
         n_rows = len(solution.coef)
         solutions = cls(np.array([0, n_rows]), n_rows, len(solution.beta))
         solutions.singles[0] = solution
-        solutions.beta, solutions.coef, solutions.sums = solution.beta, solution.coef, solution.sums
+        solutions.beta, solutions.coef, solutions.bounded_scores = (
+            solution.beta,
+            solution.coef,
+            solution.bounded_scores,
+        )
         solutions._put_figures(0, solution)
         return solutions
 
@@ -154,7 +159,7 @@ class Solutions:
         rows, variables = places
         self.singles[k] = solution
         self.beta[variables], self.coef[rows] = solution.beta, solution.coef
-        self.sums[:, rows] = solution.sums
+        self.bounded_scores[:, rows] = solution.bounded_scores
         self._put_figures(k, solution)
 
     def outcome(self, k: int) -> Outcome:

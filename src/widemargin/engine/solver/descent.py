@@ -187,7 +187,7 @@ class Descent(ABC, Generic[Part, Snapshot]):
 
     def _worst_case(self) -> tuple[Extremes, float]:
         """The extreme gradients and the violation, at the worst that the errors allow."""
-        extremes, bias = self._certify()
+        extremes, bias = self._worst_extremes()
         return extremes, self.problem.violation(extremes, bias)
 
     def _cap_met(self) -> Outcome | None:
@@ -238,8 +238,8 @@ class Descent(ABC, Generic[Part, Snapshot]):
         """Undo the last `_shrink`, and update the rows it left out. Says whether any row moved."""
 
     @abstractmethod
-    def _certify(self) -> tuple[Extremes, float]:
-        """`ActiveSet.certain_extremes` of all the rows, and the regularised bias."""
+    def _worst_extremes(self) -> tuple[Extremes, float]:
+        """`ActiveSet.worst_extremes` of all the rows, and the regularised bias."""
 
     @abstractmethod
     def _refresh(self, margin: float, small: float) -> None:

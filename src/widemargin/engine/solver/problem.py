@@ -42,9 +42,9 @@ class Problem:
     least_margin: float = 0.0
     """If positive, `tol` is in units of the margin, which is half the distance from group 0's
     multiplier up to group 1's. A margin below this value has vanished."""
-    sums: Array | None = None
+    bounded_scores: Array | None = None
     """Two rows, if they are known: the scores K @ beta at the start, and bounds on their errors."""
-    arbitrary: bool = False
+    start_is_arbitrary: bool = False
     """Whether the start only meets the sums, with no regard to the kernel."""
     aim: float = 0.8
     """The share of the tolerance to solve to. The rest leaves room for rounding."""
@@ -90,7 +90,11 @@ class Problem:
         """Start at a feasible point near `beta`, with the group sums of the present start."""
         _, current, lo, hi = self.variables
         sums = [current[self.groups == group].sum() for group in range(self.n_groups)]
-        current[:], self.sums, self.arbitrary = np.clip(beta, lo, hi), None, False
+        current[:], self.bounded_scores, self.start_is_arbitrary = (
+            np.clip(beta, lo, hi),
+            None,
+            False,
+        )
         if not self.regularized:
             meet_sums(np.array([0, len(beta)]), self.variables, self.groups, np.array([sums]))
 
@@ -120,7 +124,7 @@ class Solution:
     beta: Array
     coef: Array
     """Each row's coefficient: the sum of its variables."""
-    sums: Array
+    bounded_scores: Array
     """Two rows: the scores K @ coef, and bounds on their errors. Away from the margin, those are
     float32's."""
     multipliers: Sequence[float]
@@ -140,7 +144,7 @@ class Solution:
     duality_gap: float = math.inf
     """`primal` less the dual objective, with an allowance for the rounding of the scores."""
     weights: Array | None = None
-    """A linear kernel's weights, if they were found in the primal. `sums` then come from them."""
+    """A linear kernel's weights, if they were found in the primal. They then give the scores."""
 
     @property
     def relative_gap(self) -> float:

@@ -26,7 +26,8 @@ cdef enum:
 cpdef double boundedness(Py_ssize_t n_free, Py_ssize_t n_support):
     """From 0, where every support vector is free, to 1, where all are on a bound.
 
-    It is the square of the bounded share. The added 1 keeps it defined with no support vectors.
+    It is the square of the bounded share, so it is large only if nearly all are bounded. The added
+    1 keeps it defined with no support vectors.
     """
     return max(0, 1 - n_free / (n_support + 1.0)) ** 2
 

@@ -65,7 +65,7 @@ cdef class SmallProblems(Job):
     cdef double most_steps
     cdef bint steps_vary
     cdef double[::1] beta, coef
-    cdef double[:, ::1] sums, figures
+    cdef double[:, ::1] bounded_scores, figures
     cdef object new_block
 
     def __init__(self, batch, solutions, lines, Py_ssize_t most_variables, max_steps, stages,
@@ -75,7 +75,8 @@ cdef class SmallProblems(Job):
         self.n_groups, self.regularized = batch.n_groups, batch.regularized
         self.rows = batch.rows if lines.order is None else lines.order[batch.rows]
         self.side_bits = self.groups.shape[0] > self.rows.shape[0]
-        self.beta, self.sums, self.figures = solutions.beta, solutions.sums, solutions.figures
+        self.beta, self.figures = solutions.beta, solutions.figures
+        self.bounded_scores = solutions.bounded_scores
         self.coef = self.beta
         if self.side_bits:
             self.coef = solutions.coef
@@ -216,7 +217,8 @@ cdef class SmallProblems(Job):
         for i in range(problem.size):
             self.beta[problem.variables[i]] = work.beta[i]
             row = problem.variables[i] >> self.side_bits
-            self.sums[0, row], self.sums[1, row] = problem.scores[i], problem.errors[i]
+            self.bounded_scores[0, row] = problem.scores[i]
+            self.bounded_scores[1, row] = problem.errors[i]
         if self.side_bits:
             for row in range(self.starts[k], self.starts[k + 1]):
                 self.coef[row] = self.beta[2 * row] + self.beta[2 * row + 1]

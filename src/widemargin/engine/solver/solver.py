@@ -55,8 +55,11 @@ class Solver(Descent[Array, ActiveSet]):
         variables = problem.variables.copy()
         # A regularised bias is the sum of beta. NaN stands for the usual, free bias.
         bias = float(problem.start.sum()) if problem.regularized else math.nan
-        sums = np.zeros((2, len(problem.rows))) if problem.sums is None else problem.sums.copy()
-        self.all = ActiveSet(problem.rows, variables, sums, problem.groups, problem.n_groups, bias)
+        known = problem.bounded_scores
+        scores = np.zeros((2, len(problem.rows))) if known is None else known.copy()
+        self.all = ActiveSet(
+            problem.rows, variables, scores, problem.groups, problem.n_groups, bias
+        )
         self.rounds = Rounds(gram, budget, team, self.all)
         precise = self.rounds.is_whole or not (gram.allows_float32 and _suits_float32(problem))
         super().__init__(problem, budget, precise)
@@ -72,14 +75,14 @@ class Solver(Descent[Array, ActiveSet]):
         return self._summed_values + self.rounds.kernel_values
 
     def solve(self) -> Solution:
-        if self.problem.sums is None and self.all.n_support:
+        if self.problem.bounded_scores is None and self.all.n_support:
             self._recompute(slice(None), self.precise)
         verdict = self._converge()
         everything = self.all
         solution = Solution(
             beta=everything.beta,
             coef=everything.coefficients(),
-            sums=everything.sums,
+            bounded_scores=everything.bounded_scores,
             multipliers=everything.multipliers[: everything.n_groups],
             extremes=verdict.extremes,
             violation=verdict.violation,
@@ -115,7 +118,8 @@ class Solver(Descent[Array, ActiveSet]):
 
     def _sample(self) -> Array | None:
         active = self._active
-        if active.n_rows <= _LEAST_ROWS_TO_SAMPLE or active.n_support + active.n_free:
+        has_started = active.n_support > 0 or active.n_free > 0
+        if active.n_rows <= _LEAST_ROWS_TO_SAMPLE or has_started:
             return None
         # A cache computes the whole kernel row of any variable that moves, even within a sample.
         cheap = self.gram.value_cost < WORTH_CACHING_COST
@@ -162,13 +166,13 @@ class Solver(Descent[Array, ActiveSet]):
         self._active, self._working_set = active, _NOTHING
         rest = np.ones(active.n_rows, bool)
         rest[places] = False
-        active.sums[:, places] = part.sums
+        active.bounded_scores[:, places] = part.bounded_scores
         self._update_scores(active, rows, changes, np.flatnonzero(rest))
         return len(rows) > 0
 
-    def _certify(self) -> tuple[Extremes, float]:
+    def _worst_extremes(self) -> tuple[Extremes, float]:
         self._working_set = _NOTHING
-        return self.all.certain_extremes(), self.all.bias
+        return self.all.worst_extremes(), self.all.bias
 
     def _primal(self) -> float:
         return self.all.objective() + self.all.duality_gap(self.all.multipliers, 0.0)
@@ -187,7 +191,8 @@ class Solver(Descent[Array, ActiveSet]):
     ) -> None:
         """score[j] += sum_i changes[i] K[rows[i], j], for the rows j at `places`."""
         if len(rows):
-            active.sums[:, places] += self._sums(rows, changes, active.rows[places], self.precise)
+            columns = active.rows[places]
+            active.bounded_scores[:, places] += self._sums(rows, changes, columns, self.precise)
 
     def _refresh(self, margin: float, small: float) -> None:
         everything = self.all
@@ -202,14 +207,14 @@ class Solver(Descent[Array, ActiveSet]):
 
     def _recompute(self, places: Array | slice, precise: bool) -> None:
         """Work out the scores at `places` afresh."""
-        coef, targets = self.all.coefficients(), self.all.rows[places]
+        coef, columns = self.all.coefficients(), self.all.rows[places]
         support = coef.nonzero()[0]
-        if len(support) and len(targets):
+        if len(support) and len(columns):
             rows = self.all.rows[support]
-            self.all.sums[:, places] = self._sums(rows, coef[support], targets, precise)
+            self.all.bounded_scores[:, places] = self._sums(rows, coef[support], columns, precise)
 
-    def _sums(self, rows: Array, coef: Array, targets: Array, precise: bool) -> Array:
-        sums, computed = self.gram.sums(rows, coef, targets, precise, self.team)
+    def _sums(self, rows: Array, coef: Array, columns: Array, precise: bool) -> Array:
+        sums, computed = self.gram.sums(rows, coef, columns, precise, self.team)
         self._summed_values += computed
         return sums
 

@@ -183,7 +183,7 @@ class FoldSolver:
                     return solve(problem, gram, budget, team)
                 found = Solver(problem, gram, budget, team).solve()
                 if traits.needs_float64[owners[k]]:
-                    found.sums = _precise_sums(found.coef, problem.rows, gram, team)
+                    found.bounded_scores = _precise_sums(found.coef, problem.rows, gram, team)
                 return found
 
             limits = max_steps[owners], in_primal[owners]
@@ -194,8 +194,8 @@ class FoldSolver:
             solved = np.logical_and.accumulate(solved.reshape(-1, count) & going[:, None], axis=1)
             going[:] = solved[:, -1]
             model = diagonal[places], coef[places], sums[0][places]
-            shifts = fold_shifts(fold_starts, *model, found.coef, found.sums[0])
-            shifted = found.sums[0] + repeated(
+            shifts = fold_shifts(fold_starts, *model, found.coef, found.bounded_scores[0])
+            shifted = found.bounded_scores[0] + repeated(
                 np.where(solved.ravel(), shifts, np.nan), fold_starts
             )
             scores[places[held]] = shifted[held]
@@ -213,7 +213,9 @@ def _scores_and_traits(
 ) -> tuple[Array, _Traits]:
     """The machines' own scores, above their error bounds, and what else their folds go by."""
     starts, n_rows = pairs.starts, np.diff(pairs.starts)
-    sums = solutions.sums * (1.0 if machines.scale is None else repeated(machines.scale, starts))
+    sums = solutions.bounded_scores * (
+        1.0 if machines.scale is None else repeated(machines.scale, starts)
+    )
     centred = sums[0] - repeated(totals(sums[0], starts) / n_rows, starts)
     deviation = np.sqrt(totals(centred * centred, starts) / n_rows)
     needs_float64, in_primal = np.zeros((2, len(n_rows)), bool)
