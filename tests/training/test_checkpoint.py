@@ -276,3 +276,18 @@ def test_a_lasting_failure_warns_and_costs_neither_the_model_nor_the_ctrl_c(
     with pytest.warns(UserWarning, match="cannot be saved"), pytest.raises(KeyboardInterrupt):
         wm.train(X, y, checkpoint=path, progress=interrupt_after(1), **FORMS["binary"])
     assert list(path.parent.iterdir()) == []
+
+
+def test_small_pairs_are_kept_when_a_larger_one_of_their_set_is_interrupted(path):
+    X = np.random.default_rng(0).normal(size=(1200, 5))
+    y = np.minimum(np.arange(1200) // 50, 4)  # four classes of 50 rows, and one of 1,000
+
+    def interrupt(progress):
+        raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        wm.train(X, y, checkpoint=path, progress=interrupt, threads=1)
+    steps = wm.train(X, y, checkpoint=path, threads=1).report.steps
+    small = [0, 1, 2, 4, 5, 7]
+    assert [steps[pair] for pair in small] == [0] * 6
+    assert min(np.delete(steps, small)) > 0

@@ -61,3 +61,12 @@ def test_the_bar_starts_no_thread(monkeypatch):
     monkeypatch.setattr("tqdm.auto.tqdm.monitor", None)
     monkeypatch.setattr("threading.Thread.start", lambda thread: pytest.fail(f"Started {thread}"))
     wm.train(*sample(n_rows=100), progress=True, threads=1)
+
+
+@pytest.mark.parametrize("kernel", ["rbf", "linear"])
+def test_the_fraction_moves_with_each_pair_that_is_solved_by_itself(kernel):
+    X, seen = np.random.default_rng(0).normal(size=(3200, 5)), []
+    wm.train(X, np.arange(3200) % 8, kernel=kernel, progress=seen.append, threads=1)
+    fractions = [0, *(progress.fraction for progress in seen)]
+    assert np.diff(fractions).max() < 2 / 28
+    assert fractions[-2] < fractions[-1] == 1

@@ -26,6 +26,8 @@ _THREADED_ROWS = 160
 
 SolveOne = Callable[[int, Problem, Budget, Team], Solution]
 """Solves a problem by itself, given its place in the batch."""
+AfterSmall = Callable[[Solutions, Array], None]
+"""Told which problems the compiled job has ended, if others remain that may take long."""
 
 
 def solve_batch(
@@ -37,6 +39,7 @@ def solve_batch(
     solve_one: SolveOne | None = None,
     max_steps: Array | None = None,
     alone: Array | None = None,
+    after_small: AfterSmall | None = None,
 ) -> Solutions:
     """Each problem has the whole `budget`, or its own entry of `max_steps`, and there is memory for
     `at_once` budgets. Those in the mask `alone` go to `solve_one` whatever their size."""
@@ -53,6 +56,8 @@ def solve_batch(
         team.run(job, int(at_once * budget.n_bytes / (_BYTES_A_VALUE * job.largest**2 + 1)))
         if not (unsolved := job.left()):
             return solutions
+        if after_small is not None and len(ended := np.flatnonzero(solutions.status)):
+            after_small(solutions, ended)
 
     def solve_left(k: int, team: Team) -> None:
         problem = batch.scored_problem(k, gram, team)

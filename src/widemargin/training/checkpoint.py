@@ -12,7 +12,7 @@ import stat
 import threading
 import time
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from hashlib import sha256
 from os import PathLike
@@ -79,10 +79,12 @@ class Checkpoint:
             beta = np.concatenate(list(map(self._variables, pairs.indices, counts)))
             batch.start_from(beta, begun)
 
-    def note(self, pairs: PairSet, batch: Batch, solutions: Solutions) -> None:
-        """Keep the final state of these pairs."""
-        for k, index in enumerate(pairs.indices.tolist()):
-            self._note(index, solutions.beta[batch.places(k)[1]])
+    def note(
+        self, pairs: PairSet, batch: Batch, solutions: Solutions, ended: Iterable[int]
+    ) -> None:
+        """Keep the final state of the pairs at these places in the set."""
+        for k in ended:
+            self._note(int(pairs.indices[k]), solutions.beta[batch.places(k)[1]])
 
     @contextmanager
     def following(self, index: int, watch: Watch | None) -> Iterator[Watch]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from itertools import pairwise
@@ -17,7 +17,7 @@ from widemargin.core.resources import resolve_memory
 from widemargin.core.settings import Settings
 from widemargin.engine.gram.grams import Gram, StoredGram
 from widemargin.engine.gram.plan import Storage, Use, choose_storage, planned_gram
-from widemargin.engine.many import SolveOne, solve_batch
+from widemargin.engine.many import AfterSmall, SolveOne, solve_batch
 from widemargin.engine.rows.kernel_view import SourceRows
 from widemargin.engine.runtime.team import Team
 from widemargin.engine.solver.batch import Batch, Solutions
@@ -67,8 +67,10 @@ class Checkpointing(Protocol):
     def following(self, index: int, watch: Watcher | None) -> AbstractContextManager[Watcher]:
         """A `watch` that also keeps the state of a pair that is solved by itself."""
 
-    def note(self, pairs: PairSet, batch: Batch, solutions: Solutions) -> None:
-        """Keep the final state of these pairs."""
+    def note(
+        self, pairs: PairSet, batch: Batch, solutions: Solutions, ended: Iterable[int]
+    ) -> None:
+        """Keep the final state of the pairs at these places in the set."""
 
 
 class Fitter:
@@ -137,19 +139,29 @@ class Fitter:
             def solve_one(k: int, problem: Problem, budget: Budget, team: Team) -> Solution:
                 """For a problem that `solve_batch` does not finish in its compiled job."""
                 index = int(pairs.indices[k])
+                watch = meter.watcher(index)
                 if checkpoint is None:
-                    return solve(problem, pairs.gram, budget, team, meter.watcher(index))
-                with checkpoint.following(index, meter.watcher(index)) as watch:
-                    return solve(problem, pairs.gram, budget, team, watch)
+                    solution = solve(problem, pairs.gram, budget, team, watch)
+                else:
+                    with checkpoint.following(index, watch) as follow:
+                        solution = solve(problem, pairs.gram, budget, team, follow)
+                if len(pairs.indices) > 1:
+                    meter.solved(index, solution.violation)
+                return solution
+
+            def after_small(solutions: Solutions, ended: Array) -> None:
+                if checkpoint is not None:
+                    checkpoint.note(pairs, form.batch, solutions, ended.tolist())
+                meter.solved(pairs.indices[ended], float(solutions.violation[ended].max()))
 
             form = self.formulate(pairs, self.settings)
             if start is not None:
                 start.start(pairs, form)
             if checkpoint is not None:
                 checkpoint.resume(pairs, form.batch)
-            solutions, machines = self.solve(pairs, form, team, solve_one)
+            solutions, machines = self.solve(pairs, form, team, solve_one, after_small)
             if checkpoint is not None:
-                checkpoint.note(pairs, form.batch, solutions)
+                checkpoint.note(pairs, form.batch, solutions, range(len(form.batch)))
             table.put(pairs.indices, pairs.cells, machines)
             if calibrator is not None:
                 calibrator.add(pairs, solutions, machines, team)
@@ -204,9 +216,17 @@ class Fitter:
         )
 
     def solve(
-        self, pairs: PairSet, form: Formulation, team: Team, solve_one: SolveOne | None = None
+        self,
+        pairs: PairSet,
+        form: Formulation,
+        team: Team,
+        solve_one: SolveOne | None = None,
+        after_small: AfterSmall | None = None,
     ) -> tuple[Solutions, Machines]:
-        found = solve_batch(form.batch, pairs.gram, pairs.budget, team, pairs.at_once, solve_one)
+        gram, budget, at_once = pairs.gram, pairs.budget, pairs.at_once
+        found = solve_batch(
+            form.batch, gram, budget, team, at_once, solve_one, after_small=after_small
+        )
         return found, form.machines(found, self._describe_largest_feature)
 
     def linear_model(self, table: MachineTable) -> tuple[Hyperplanes | None, Array]:

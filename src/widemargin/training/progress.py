@@ -17,6 +17,7 @@ from widemargin.engine.solver.solver import Solver
 
 _SEED_WORK = 0.22  # of a solve, spent on a sample or on the scores of a given start
 _EARLY_WORK = 1 / 3  # of the rest, spent while most variables find their bounds
+_SOLVED_FRACTION = 0.99  # Just short of 1, which is kept for the very end.
 
 
 class Estimate:
@@ -113,6 +114,10 @@ class Meter:
             gauge(solver.problem, solver.gap, seed)
 
         return watch
+
+    def solved(self, index: int | Array, violation: float) -> None:
+        """These solves have ended, but the rest of their set, and any calibration, have not."""
+        self._report(index, _SOLVED_FRACTION, violation)
 
     def finish(self, index: int | Array, violation: float) -> None:
         self._report(index, 1.0, violation)
