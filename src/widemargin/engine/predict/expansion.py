@@ -97,6 +97,8 @@ class Expansion:
     def batch_cost(self, precise: bool, scale: float) -> float:
         """For each query of a large batch, on a target with this `costs.target_scale`."""
         rows = self.rows
+        if rows.sparse:  # Looking up each entry's line gains nothing from wider vectors.
+            scale = max(scale, 1.0)
         values = rows.n_rows * value_cost(rows, precise)
         return costs.batch_query_cost(
             rows.mean_length, values, self._n_terms, self.n_outputs, scale
