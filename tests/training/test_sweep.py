@@ -20,6 +20,11 @@ def test_a_slice(first):
     assert sum(verdict == "solved" for verdict, _ in verdicts.values()) > 15
 
 
+def test_a_gentle_slope_is_dropped_if_many_far_values_are_on_the_wrong_side():
+    """This cubic kernel is indefinite, and a third of its decision values are in the thousands."""
+    assert judge.fault_in_probabilities(sweep.draw(1996)) is None
+
+
 @pytest.mark.parametrize("form", FORMS)
 def test_the_judge_rejects_a_model_that_is_off(form):
     case = sweep.Case(*rows_and_targets(FORMS[form]["task"], 500), FORMS[form])

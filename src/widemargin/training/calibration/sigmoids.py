@@ -14,7 +14,7 @@ from widemargin.engine.rows.scans import hash_rows
 from widemargin.engine.rows.table import Table
 from widemargin.engine.runtime.team import Team
 from widemargin.engine.solver.batch import totals
-from widemargin.model.probabilities import Calibration
+from widemargin.model.probabilities import PROBABILITY_FLOOR, Calibration
 from widemargin.training.training_set import TrainingSet
 
 from .pair_values import PairValues
@@ -83,7 +83,7 @@ class SigmoidFitter:
     ) -> tuple[Sigmoid, Array]:
         """The sigmoids of these pairs of classes, and the held-out values that they went by."""
         weights, starts = self._data.weights[values.rows], values.starts
-        values = self._tamed(values, weights)
+        values, far_values = self._tamed(values, weights)
         held_out, trained = values.held_out, values.trained
         total, counts = self._totals[negative] + self._totals[positive], self._counts
         doubt = self._doubt(counts[negative]) + self._doubt(counts[positive])
@@ -111,7 +111,16 @@ class SigmoidFitter:
         for k in copies_matter.nonzero()[0].tolist():
             own_weights = weights[starts[k] : starts[k + 1]]
             found[k] = self._with_copies(values.of_pair(k), own_weights, n_rows[k], *evidence[k])
-        sigmoids = Sigmoid(found[:, 0], found[:, 1], np.log(prior / (1 - prior)))
+        prior_logit = np.log(prior / (1 - prior))
+        for k, actual in far_values.items():
+            # A fresh row's value is not drawn in. If many far values are on the wrong side, a slope
+            # that is gentle within reach makes them all confidently wrong, and the prior is better.
+            part = slice(starts[k], starts[k + 1])
+            labels = values.positive[part], weights[part]
+            logits, flat = found[k, 0] * actual + found[k, 1], np.full(len(actual), prior_logit[k])
+            if _bounded_loss(logits, *labels) > _bounded_loss(flat, *labels):
+                found[k] = 0.0, prior_logit[k]
+        sigmoids = Sigmoid(found[:, 0], found[:, 1], prior_logit)
         if untested.any():
             # Nothing was held out, so nothing tests the boundary. One row shows where its class
             # is as well as another single row does, but less well than many rows show theirs.
@@ -119,18 +128,22 @@ class SigmoidFitter:
             sigmoids = Sigmoid(*np.where(untested, doubted, sigmoids))
         return sigmoids, held_out
 
-    def _tamed(self, values: PairValues, weights: Array) -> PairValues:
-        """With copies of the held-out and training values, in which none is missing or far out."""
+    def _tamed(self, values: PairValues, weights: Array) -> tuple[PairValues, dict[int, Array]]:
+        """With copies of the held-out and training values, in which none is missing or far out.
+        Also the held-out values as they were, of each pair in which some had to be drawn in."""
+        far_values = {}
         values = values._replace(held_out=values.held_out.copy(), trained=values.trained.copy())
         sizes = np.maximum(np.abs(values.held_out), np.abs(values.trained))
         unusual = np.logical_or.reduceat(~(sizes <= _FAR_VALUE), values.starts[:-1])
         for k in np.flatnonzero(unusual).tolist():
             pair = values.of_pair(k)
-            held_out = pair.held_out
+            held_out = pair.held_out.copy()
             if not np.isfinite(held_out).all():
                 held_out = self._pessimistic(pair, weights[values.starts[k] : values.starts[k + 1]])
             pair.held_out[:], pair.trained[:] = _drawn_in(held_out, pair)
-        return values
+            if (pair.held_out != held_out).any():
+                far_values[k] = held_out
+        return values, far_values
 
     def _with_copies(
         self,
@@ -216,6 +229,12 @@ def _drawn_in(held_out: Array, values: PairValues) -> tuple[Array, Array]:
     sizes = [np.median(np.abs(trained[side])) for side in (values.positive, ~values.positive)]
     reach = _FAR_VALUE * max(1.0, float(min(sizes)))
     return held_out.clip(-reach, reach), trained.clip(-reach, reach)
+
+
+def _bounded_loss(logits: Array, positive: Array, weights: Array) -> float:
+    """The total log loss, given that no probability is reported below the floor."""
+    losses = np.logaddexp(0, np.where(positive, -logits, logits))
+    return float((weights * np.minimum(losses, -math.log(PROBABILITY_FLOOR))).sum())
 
 
 def _suit_copies(
