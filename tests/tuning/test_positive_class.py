@@ -13,7 +13,7 @@ import widemargin as wm
 
 RNG = np.random.default_rng(0)
 X = RNG.standard_normal((120, 2)).round(3)
-RARE = X[:, 0] + 0.6 * RNG.standard_normal(120) > 0.6
+RARE = X[:, 0] + 0.8 * RNG.standard_normal(120) > 0.6
 FOLDS = list(KFold(2).split(X))
 
 
