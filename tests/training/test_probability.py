@@ -141,4 +141,4 @@ def test_a_kernel_gives_the_same_probabilities_however_it_is_given():
     X, y = blobs(120, 3)
     built_in = wm.train(X, y, kernel="linear", probability=True)
     called = wm.train(X, y, kernel=lambda a, b: a @ b.T, probability=True)
-    np.testing.assert_allclose(called.predict_proba(X), built_in.predict_proba(X), atol=5e-3)
+    np.testing.assert_allclose(called.predict_proba(X), built_in.predict_proba(X), atol=1e-4)

@@ -13,6 +13,7 @@ one batch.
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -47,6 +48,7 @@ _ROWS_A_FEATURE = 50
 _STEPS_A_ROW, _LEAST_STEPS = 200, 10_000
 # Diagonal values come from blocks of so many rows. Larger ones waste values, and smaller Python.
 _DIAGONAL_BLOCK = 128
+_LANDMARKS = 8  # About so many rows of a block stand for its middle.
 # Rounding starts to show in the scores when its bound, which is generous, is this many deviations.
 _COARSE_BOUND = 10
 
@@ -120,16 +122,17 @@ class FoldSolver:
         diagonal = self._diagonal(self._fitter.gram, pairs.rows[support], team)
         return steps * np.bincount(owners, np.abs(coef[support] * diagonal), len(counts))
 
-    def _diagonal(self, gram: Gram, rows: Array, team: Team) -> Array:
-        """The kernel's value between each of these rows and itself."""
-        if self._fitter.kernel.spec.unit_diagonal:
+    def _diagonal(
+        self, gram: Gram, rows: Array, team: Team, read: Callable[[Array], Array] = np.diagonal
+    ) -> Array:
+        """The kernel's value between each of these rows and itself, `read` from square blocks."""
+        if self._fitter.kernel.spec.unit_diagonal or not len(rows):
             return np.ones(len(rows))
         distinct = np.flatnonzero(np.bincount(rows))
         diagonal, block = np.empty(len(self._ranks)), np.empty((_DIAGONAL_BLOCK, _DIAGONAL_BLOCK))
-        for start in range(0, len(distinct), _DIAGONAL_BLOCK):
-            some = distinct[start : start + _DIAGONAL_BLOCK]
+        for some in np.array_split(distinct, math.ceil(len(distinct) / _DIAGONAL_BLOCK)):
             gram.block(some, block, team)
-            diagonal[some] = block.diagonal()[: len(some)]
+            diagonal[some] = read(block[: len(some), : len(some)])
         return diagonal[rows]
 
     def deal(self, starts: Array, rows: Array, signs: Array, coef: Array, crowded: Array) -> Array:
@@ -151,7 +154,7 @@ class FoldSolver:
         if len(near.indices) == 1 and not in_primal[0]:
             gram = planned_gram(gram, Use.FOLDS, rows, budget.n_bytes, team)
         diagonal, in_dual = np.zeros(len(rows)), repeated(~in_primal, starts)
-        diagonal[in_dual] = self._diagonal(gram, rows[in_dual], team)
+        diagonal[in_dual] = self._diagonal(gram, rows[in_dual], team, _centred_diagonal)
         max_steps = traits.steps + _STEPS_A_ROW * np.diff(starts) + _LEAST_STEPS
         max_steps = np.minimum(max_steps, budget.max_steps)
         # The rows that stay take over the weight of those that leave. Otherwise, at a small C, the
@@ -227,6 +230,20 @@ def _scores_and_traits(
     n_support = np.add.reduceat(machines.coef != 0, starts[:-1], dtype=np.intp)
     unit, steps = machines.unit, machines.steps
     return sums, _Traits(n_rows, n_support, unit, steps, deviation, needs_float64, in_primal)
+
+
+def _centred_diagonal(block: Array) -> Array:
+    """Roughly the diagonal that the kernel would have with its origin amid the rows.
+
+    The origin changes no model, so it must not change a probability. The squared distance
+    K[i, i] + K[j, j] - 2 K[i, j] does not depend on it. From the middle of the rows, that is about
+    the sum of their diagonal values, and half its median is a typical such value.
+    """
+    own, step = block.diagonal(), max(1, len(block) // _LANDMARKS)
+    distances = np.sort(own[:, None] + own[::step] - 2 * block[:, ::step], axis=1)
+    typical = distances[:, distances.shape[1] // 2]
+    centred: Array = typical - np.sort(typical)[len(typical) // 2] / 2
+    return centred
 
 
 def _precise_sums(coef: Array, rows: Array, gram: Gram, team: Team) -> Array:
