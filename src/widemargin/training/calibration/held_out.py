@@ -13,7 +13,6 @@ one batch.
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -48,7 +47,8 @@ _ROWS_A_FEATURE = 50
 _STEPS_A_ROW, _LEAST_STEPS = 200, 10_000
 # Diagonal values come from blocks of so many rows. Larger ones waste values, and smaller Python.
 _DIAGONAL_BLOCK = 128
-_LANDMARKS = 8  # About so many rows of a block stand for its middle.
+# A diagonal value is centred among so many rows, of which about so many stand for their middle.
+_CENTRING_BLOCK, _LANDMARKS = 64, 8
 # Rounding starts to show in the scores when its bound, which is generous, is this many deviations.
 _COARSE_BOUND = 10
 
@@ -73,6 +73,7 @@ class FoldSolver:
 
     def __init__(self, fitter: Fitter, ranks: Array) -> None:
         self._fitter, self._ranks = fitter, ranks
+        self._centred: Array = np.full(len(ranks), np.nan)
         n_rivals = len(fitter.data.class_weights) - 1
         # Coupling averages the errors of many pairs, so fewer folds do for each.
         self.n_folds = 5 if n_rivals == 1 else 3 if n_rivals < 9 else 2
@@ -122,18 +123,32 @@ class FoldSolver:
         diagonal = self._diagonal(self._fitter.gram, pairs.rows[support], team)
         return steps * np.bincount(owners, np.abs(coef[support] * diagonal), len(counts))
 
-    def _diagonal(
-        self, gram: Gram, rows: Array, team: Team, read: Callable[[Array], Array] = np.diagonal
-    ) -> Array:
-        """The kernel's value between each of these rows and itself, `read` from square blocks."""
-        if self._fitter.kernel.spec.unit_diagonal or not len(rows):
+    def _diagonal(self, gram: Gram, rows: Array, team: Team) -> Array:
+        """The kernel's value between each of these rows and itself."""
+        if self._fitter.kernel.spec.unit_diagonal:
             return np.ones(len(rows))
         distinct = np.flatnonzero(np.bincount(rows))
         diagonal, block = np.empty(len(self._ranks)), np.empty((_DIAGONAL_BLOCK, _DIAGONAL_BLOCK))
-        for some in np.array_split(distinct, math.ceil(len(distinct) / _DIAGONAL_BLOCK)):
+        for start in range(0, len(distinct), _DIAGONAL_BLOCK):
+            some = distinct[start : start + _DIAGONAL_BLOCK]
             gram.block(some, block, team)
-            diagonal[some] = read(block[: len(some), : len(some)])
+            diagonal[some] = block.diagonal()[: len(some)]
         return diagonal[rows]
+
+    def _centred_diagonals(self, rows: Array, team: Team) -> Array:
+        """`_centred_diagonal` for these rows. Each row is measured once, in a block that its number
+        alone decides, so that a pair's result owes nothing to the other pairs of its set."""
+        if self._fitter.kernel.spec.unit_diagonal:
+            return np.ones(len(rows))
+        known, n_rows = self._centred, len(self._ranks)
+        n_blocks = math.ceil(n_rows / _CENTRING_BLOCK)
+        edges = np.arange(n_blocks + 1) * n_rows // n_blocks
+        block = np.empty((_CENTRING_BLOCK, _CENTRING_BLOCK))
+        for k in np.unique(edges.searchsorted(rows[np.isnan(known[rows])], "right")).tolist():
+            some = np.arange(edges[k - 1], edges[k])
+            self._fitter.gram.block(some, block, team)
+            known[some] = _centred_diagonal(block[: len(some), : len(some)])
+        return known[rows]
 
     def deal(self, starts: Array, rows: Array, signs: Array, coef: Array, crowded: Array) -> Array:
         """Each row's fold, or -1."""
@@ -154,7 +169,7 @@ class FoldSolver:
         if len(near.indices) == 1 and not in_primal[0]:
             gram = planned_gram(gram, Use.FOLDS, rows, budget.n_bytes, team)
         diagonal, in_dual = np.zeros(len(rows)), repeated(~in_primal, starts)
-        diagonal[in_dual] = self._diagonal(gram, rows[in_dual], team, _centred_diagonal)
+        diagonal[in_dual] = self._centred_diagonals(rows[in_dual], team)
         max_steps = traits.steps + _STEPS_A_ROW * np.diff(starts) + _LEAST_STEPS
         max_steps = np.minimum(max_steps, budget.max_steps)
         # The rows that stay take over the weight of those that leave. Otherwise, at a small C, the
