@@ -120,10 +120,10 @@ class FoldSolver:
             ranks = np.arange(len(support)) - (counts.cumsum() - counts)[owners]
             sampled = ranks % steps[owners] == 0
             support, owners = support[sampled], owners[sampled]
-        diagonal = self._diagonal(self._fitter.gram, pairs.rows[support], team)
+        diagonal = self._diagonal(pairs.rows[support], team)
         return steps * np.bincount(owners, np.abs(coef[support] * diagonal), len(counts))
 
-    def _diagonal(self, gram: Gram, rows: Array, team: Team) -> Array:
+    def _diagonal(self, rows: Array, team: Team) -> Array:
         """The kernel's value between each of these rows and itself."""
         if self._fitter.kernel.spec.unit_diagonal:
             return np.ones(len(rows))
@@ -131,7 +131,7 @@ class FoldSolver:
         diagonal, block = np.empty(len(self._ranks)), np.empty((_DIAGONAL_BLOCK, _DIAGONAL_BLOCK))
         for start in range(0, len(distinct), _DIAGONAL_BLOCK):
             some = distinct[start : start + _DIAGONAL_BLOCK]
-            gram.block(some, block, team)
+            self._fitter.gram.block(some, block, team)
             diagonal[some] = block.diagonal()[: len(some)]
         return diagonal[rows]
 
