@@ -16,10 +16,11 @@
 #include "body_maps.h"
 #include "body_smo.h"
 #include "body_row.h"
+#include "body_stored.h"
 
 #define ENTRY(name) .name = NAME(name)
 static const wm_leaves NAME(leaves) = {
     .lanes = LANES, .width = WIDTH, ENTRY(dense_product), ENTRY(sparse_product), ENTRY(weigh),
     ENTRY(stream),  ENTRY(maps),    ENTRY(step),          ENTRY(partner),        ENTRY(dot),
-    ENTRY(axpy),    ENTRY(scatter), ENTRY(chains),
+    ENTRY(axpy),    ENTRY(scatter), ENTRY(chains),        ENTRY(transpose),      ENTRY(accumulate),
 };

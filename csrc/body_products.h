@@ -1,11 +1,15 @@
-/* Products of rows with panels. */
+/* Products of rows with panels.
+ *
+ * A float32 sum begins at zero and joins its start at the end. Its partial sums are then small, and
+ * so are their roundings. A float64 sum begins at its start, as those of a single row do. */
 
 /* One row against a whole panel: eight sums in registers. */
-#define ROW_START(v) vec sum##v = v_add(start, v_load(columns + v * LANES));
-#define ROW_ADD(v) sum##v = v_fma(factor, v_load(line + v * LANES), sum##v);
 #define ROW_ZERO(v) vec sum##v = v_set((real)0);
-#define ROW_JOIN(v) sum##v = v_add(sum##v, v_load(result + v * LANES));
+#define ROW_ADD(v) sum##v = v_fma(factor, v_load(line + v * LANES), sum##v);
 #define ROW_STORE(v) v_store(result + v * LANES, sum##v);
+#define ROW_START(v) v_add(start, v_load(columns + v * LANES))
+#define ROW_BEGIN(v) vec sum##v = PICK(v_set(0.0f), ROW_START(v));
+#define ROW_END(v) v_store(result + v * LANES, PICK(v_add(sum##v, ROW_START(v)), sum##v));
 
 /* Six rows against TILE_VECTORS vectors of a panel. The sums stay in registers, and each load from
  * the panel serves all six rows. TILE_ here means this block, which is only a part of a wm_tile. */
@@ -15,37 +19,37 @@
 #define ACROSS(M, r) M(r, 0) M(r, 1) M(r, 2) M(r, 3)
 #endif
 #define CELL(r, v) (out + r * out_stride + v * LANES)
-#define CELL_DECLARE(r, v) vec sum##r##v;
-#define CELL_START(r, v) sum##r##v = v_add(v_set(row_start[r]), v_load(column_start + v * LANES));
-#define CELL_RESUME(r, v) sum##r##v = PICK(v_set(0.0f), v_load(CELL(r, v)));
-#define CELL_JOIN(r, v) sum##r##v = v_add(sum##r##v, v_load(CELL(r, v)));
+#define CELL_ZERO(r, v) vec sum##r##v = v_set((real)0);
+#define CELL_JOIN(r, v, start) sum##r##v = PICK(v_add(sum##r##v, start), start);
+#define CELL_START(r, v) \
+    CELL_JOIN(r, v, v_add(v_set(row_start[r]), v_load(column_start + j + v * LANES)))
+#define CELL_RESUME(r, v) CELL_JOIN(r, v, v_load(CELL(r, v)))
 #define CELL_LINE(r, v) const vec line##v = v_load(panel + v * LANES);
 #define CELL_ADD(r, v) sum##r##v = v_fma(factor, line##v, sum##r##v);
 #define CELL_STORE(r, v) v_store(CELL(r, v), sum##r##v);
-#define TILE_DECLARE(r) ACROSS(CELL_DECLARE, r)
+#define TILE_ZERO(r) ACROSS(CELL_ZERO, r)
 #define TILE_START(r) ACROSS(CELL_START, r)
 #define TILE_RESUME(r) ACROSS(CELL_RESUME, r)
-#define TILE_JOIN(r) ACROSS(CELL_JOIN, r)
+#define TILE_JOIN if (row_start) { TIMES_6(TILE_START) } else { TIMES_6(TILE_RESUME) }
 #define TILE_ADD(r) { const vec factor = v_set(rows[r * row_stride + f]); ACROSS(CELL_ADD, r) }
 #define TILE_STORE(r) ACROSS(CELL_STORE, r)
 
 LEAF void NAME(six_rows)(const real *rows, size_t row_stride, size_t depth, const real *strip,
                          size_t panel_stride, const real *row_start, const real *column_start,
                          real *out, size_t out_stride) {
+    /* Long rows come from beyond the second-level cache, so those of the next tile are fetched
+     * meanwhile. They may not exist, which is why the address is a number. */
+    const uintptr_t next_tile = (uintptr_t)rows + WM_TILE_ROWS * row_stride * sizeof(real);
     for (size_t j = 0; j < WIDTH; j += TILE_VECTORS * LANES) {
         const real *panel = strip + j;
-        TIMES_6(TILE_DECLARE)
-        if (row_start) {
-            TIMES_6(TILE_START)
-            column_start += TILE_VECTORS * LANES;
-        } else {
-            TIMES_6(TILE_RESUME)
-        }
+        TIMES_6(TILE_ZERO)
+        PICK(, TILE_JOIN)
         for (size_t f = 0; f < depth; f++, panel += panel_stride) {
             ACROSS(CELL_LINE, 0)
+            v_prefetch(next_tile + 6 * f * sizeof(real));
             TIMES_6(TILE_ADD)
         }
-        if (PICK(row_start == NULL, 0)) { TIMES_6(TILE_JOIN) }
+        PICK(TILE_JOIN, )
         TIMES_6(TILE_STORE)
         out += TILE_VECTORS * LANES;
     }
@@ -54,16 +58,13 @@ LEAF void NAME(six_rows)(const real *rows, size_t row_stride, size_t depth, cons
 LEAF void NAME(one_row)(const real *row, size_t depth, const real *line, size_t panel_stride,
                         const real *row_start, const real *column_start, real *result) {
     const vec start = v_set(row_start ? *row_start : 0);
-    static const float zeros[WIDTH] = {0};
-    const real *columns = row_start ? column_start : PICK(zeros, result);
-    (void)zeros;
-    TIMES_8(ROW_START)
+    const real *columns = row_start ? column_start : result;
+    TIMES_8(ROW_BEGIN)
     for (size_t f = 0; f < depth; f++, line += panel_stride) {
         const vec factor = v_set(row[f]);
         TIMES_8(ROW_ADD)
     }
-    if (PICK(row_start == NULL, 0)) { TIMES_8(ROW_JOIN) }
-    TIMES_8(ROW_STORE)
+    TIMES_8(ROW_END)
 }
 
 LEAF void NAME(dense_product)(const void *rows, size_t row_stride, size_t n_rows, size_t depth,
@@ -99,13 +100,13 @@ LEAF void NAME(sparse_product)(const void *values, const int32_t *features, cons
         const vec start = v_set(row_start ? ((const real *)row_start)[i] : 0);
         real *result = (real *)out + i * WIDTH;
         const real *columns = row_start ? (const real *)column_start : result;
-        TIMES_8(ROW_START)
+        TIMES_8(ROW_BEGIN)
         for (int64_t e = bounds[i]; e < bounds[i + 1]; e++) {
             const vec factor = v_set(((const real *)values)[e]);
             const real *line = (const real *)panel + (size_t)slots[features[e]] * WIDTH;
             TIMES_8(ROW_ADD)
         }
-        TIMES_8(ROW_STORE)
+        TIMES_8(ROW_END)
     }
 }
 
@@ -120,18 +121,6 @@ LEAF void NAME(weigh)(const void *coef, const int32_t *places, size_t n_terms, c
     }
     TIMES_8(ROW_STORE)
     for (size_t j = 0; j < n_columns; j++) sums[j] += result[j];
-}
-
-#define ROW_STREAM(v) v_stream(result + v * LANES, v_load(line + v * LANES));
-
-LEAF void NAME(stream)(const void *tile, size_t n_rows, const ptrdiff_t *places, void *out,
-                       size_t out_stride) {
-    for (size_t i = 0; i < n_rows; i++) {
-        const real *line = (const real *)tile + i * WIDTH;
-        real *result = (real *)out + (size_t)places[i] * out_stride;
-        TIMES_8(ROW_STREAM)
-    }
-    v_streamed();
 }
 
 #define DOT_ADD(v) sum##v = v_fma(v_load(x + i + v * LANES), v_load(y + i + v * LANES), sum##v);

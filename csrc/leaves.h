@@ -20,6 +20,9 @@
  * cache. */
 #define WM_SLICE 80
 
+/* The most rows in a tile. */
+#define WM_TILE_ROWS 48
+
 typedef struct {
     double top;       /* the largest of `rise` */
     double bottom;    /* the smallest of `fall` */
@@ -50,8 +53,8 @@ typedef struct {
 
     /* out[i][j] = start + sum_f rows[i][f] * panel[f][j], for i < n_rows, f < depth, j < width.
      * start is row_start[i] + column_start[j], or out[i][j] itself if row_start is NULL.
-     * In float32, each WM_SLICE terms (the last, up to a quarter more) are summed apart and then
-     * added in, which keeps the error of a long sum small. */
+     * In float32, each WM_SLICE terms (the last, up to a quarter more) are summed from zero and
+     * then added in, which keeps the error of a long sum small. */
     void (*dense_product)(const void *rows, size_t row_stride, size_t n_rows, size_t depth,
                           const void *panel, size_t panel_stride, const void *row_start,
                           const void *column_start, void *out, size_t out_stride);
@@ -99,6 +102,17 @@ typedef struct {
      * The rows of `out` must start on 64-byte boundaries. */
     void (*stream)(const void *tile, size_t n_rows, const ptrdiff_t *places, void *out,
                    size_t out_stride);
+
+    /* out[j][i] = in[i][j], for any i < n_rows and j < n_columns. If `streaming`, it goes past the
+     * caches where the CPU can, and the rows of `out` must start on 64-byte boundaries. */
+    void (*transpose)(const void *in, size_t in_stride, size_t n_rows, size_t n_columns, void *out,
+                      size_t out_stride, int streaming);
+
+    /* With k = lines[i][j], sums[j] += sum_i coef[i] * k and squares[j] += sum_i weights[i] * k^2,
+     * in order of i, for j < n_columns, a multiple of 4 * lanes. The lines are float32 in both
+     * tables, so the float64 one sums them with next to no further rounding. */
+    void (*accumulate)(const float *const *lines, size_t n_lines, size_t n_columns,
+                       const void *coef, const void *weights, void *sums, void *squares);
 } wm_leaves;
 
 typedef struct {

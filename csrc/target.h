@@ -5,13 +5,22 @@
  *   v_fma(a, b, c)         a * b + c
  *   v_above(a, b, x, y)    a > b ? x : y
  *   v_scale(p, biased)     p * 2^n, where the integer n is in the low bits of `biased`
+ *   v_zip_low(a, b)        a[0], b[0], a[1], b[1] and so on, from the low halves; or v_zip_high
+ *   v_widen(p)             LANES float32 values from p, in the precision of `vec`
  * It may define v_stream, a store past the caches, and v_streamed(), which orders such stores.
+ * It may define v_prefetch(address) too, a hint that cannot fault.
  */
 #include <math.h>
 
 #ifndef v_stream
 #define v_stream v_store
 #define v_streamed()
+#endif
+
+#if !defined(v_prefetch) && defined(__GNUC__)
+#define v_prefetch(address) __builtin_prefetch((const void *)(address))
+#elif !defined(v_prefetch)
+#define v_prefetch(address) (void)(address)
 #endif
 
 #define PICK(narrow, wide) narrow

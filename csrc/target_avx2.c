@@ -13,6 +13,11 @@
 #define TO_BITS PICK(_mm256_castps_si256, _mm256_castpd_si256)
 #define FROM_BITS PICK(_mm256_castsi256_ps, _mm256_castsi256_pd)
 #define v_above(a, b, x, y) OP(blendv)(y, x, OP(cmp)(a, b, _CMP_GT_OQ))
+/* Unpacking interleaves within each half of a register, so the halves are then put in order. */
+#define ZIP(a, b, halves) OP(permute2f128)(OP(unpacklo)(a, b), OP(unpackhi)(a, b), halves)
+#define v_zip_low(a, b) ZIP(a, b, 0x20)
+#define v_zip_high(a, b) ZIP(a, b, 0x31)
+#define v_widen(p) PICK(_mm256_loadu_ps(p), _mm256_cvtps_pd(_mm_loadu_ps(p)))
 #include "x86.h"
 #include "target.h"
 #endif

@@ -25,6 +25,9 @@
 #define v_max OP(vmaxq)
 #define v_min OP(vminq)
 #define v_above(a, b, x, y) OP(vbslq)(OP(vcgtq)(a, b), x, y)
+#define v_zip_low OP(vzip1q)
+#define v_zip_high OP(vzip2q)
+#define v_widen(p) PICK(vld1q_f32(p), vcvt_f64_f32(vld1_f32(p)))
 #define v_scale(p, biased) \
     FROM_BITS(INTEGER(vaddq)(TO_BITS(p), INTEGER(vshlq_n)(TO_BITS(biased), PICK(23, 52))))
 #include "target.h"

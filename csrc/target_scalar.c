@@ -38,5 +38,8 @@ static double scale_double(double p, double biased) {
 #define v_max(a, b) ((a) > (b) ? (a) : (b))
 #define v_min(a, b) ((a) < (b) ? (a) : (b))
 #define v_above(a, b, x, y) ((a) > (b) ? (x) : (y))
+#define v_zip_low(a, b) (a)
+#define v_zip_high(a, b) (b)
+#define v_widen(p) ((vec)*(p))
 #define v_scale PICK(scale_float, scale_double)
 #include "target.h"

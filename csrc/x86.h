@@ -11,6 +11,7 @@
 #ifndef WM_EMULATED
 #define v_stream OP(stream)
 #define v_streamed _mm_sfence
+#define v_prefetch(address) _mm_prefetch((const char *)(address), _MM_HINT_T0)
 #endif
 #define v_load OP(loadu)
 #define v_store OP(storeu)

@@ -9,7 +9,7 @@
 
 #include "leaves.h"
 
-enum { MAX_ARGUMENTS = 16, SKEW = 8 };
+enum { MAX_ARGUMENTS = 16, MAX_LINES = 16, SKEW = 8 };
 #define N(i) ((size_t) * (int64_t *)a[i])
 #define D(i) (*(double *)a[i])
 
@@ -37,6 +37,13 @@ static double call(const wm_leaves *t, int64_t leaf, void **a) {
     case 10: t->scatter(D(0), a[1], a[2], N(3), a[4]); break;
     case 11: t->chains(a[0], a[1], a[2], N(3), a[4], a[5]); break;
     case 12: t->stream(a[0], N(1), a[2], aligned(a[3]), N(4)); break;
+    case 13: t->transpose(a[0], N(1), N(2), N(3), aligned(a[4]), N(5), (int)N(6)); break;
+    case 14: {
+        const float *lines[MAX_LINES];
+        for (size_t i = 0; i < N(1); i++) lines[i] = (const float *)a[0] + i * N(2);
+        t->accumulate(lines, N(1), N(2), a[3], a[4], a[5], a[6]);
+        break;
+    }
     default: abort();
     }
     return 0;

@@ -251,3 +251,25 @@ def test_stream(leaves):
     memory = np.zeros(expected.nbytes + 64, np.uint8)
     leaves("stream", tile, 3, places, memory, expected.shape[1])
     assert memory[memory[0] :][: expected.nbytes].tobytes() == expected.tobytes()
+
+
+def test_transpose(leaves):
+    lanes = leaves.lanes
+    shapes = [(0, 3), (1, 1), (lanes, lanes), (3 * lanes, 2 * lanes + 1), (2 * lanes + 3, 37)]
+    for streaming in (0, 1):
+        for n_rows, n_columns in shapes:
+            source, expected = leaves.normal(n_rows, 41), np.zeros((41, 64), leaves.dtype)
+            expected[:n_columns, :n_rows] = source[:, :n_columns].T
+            memory = np.zeros(expected.nbytes + 64, np.uint8)
+            leaves("transpose", source, 41, n_rows, n_columns, memory, 64, streaming)
+            assert memory[memory[0] :][: expected.nbytes].tobytes() == expected.tobytes()
+
+
+def test_accumulate(leaves):
+    for n_lines, n_columns in [(0, 4 * leaves.lanes), (3, 0), (16, 12 * leaves.lanes)]:
+        lines = leaves.normal(n_lines, n_columns).astype(np.float32)
+        (coef, weights), before = leaves.normal(2, n_lines), leaves.normal(2, n_columns)
+        sums, squares = before.copy()
+        leaves("accumulate", lines, n_lines, n_columns, coef, weights, sums, squares)
+        leaves.assert_sum(sums, before[0], coef, lines)
+        leaves.assert_sum(squares, before[1], weights, lines.astype(EXACT) ** 2)

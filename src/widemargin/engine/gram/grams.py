@@ -128,7 +128,7 @@ def store(
     """out[i, j], or out[places[i], j], = k(row index[i], other row columns[j])."""
     places = np.arange(len(index)) if places is None else places
     for part in slabs(rows, len(index)):
-        pack = Pack(rows, index[part], out.dtype == np.float64)
+        pack = Pack(rows, index[part], out.dtype == np.float64, team)
         team.run(Storing(pack, places[part], others, columns, out))
 
 
@@ -193,7 +193,7 @@ class FeatureGram(Gram):
         # Costly values are computed for one triangle, and mirrored.
         places = np.arange(len(rows))
         for part in slabs(self.rows, len(rows)):
-            pack = Pack(self.rows, rows[part], precise)
+            pack = Pack(self.rows, rows[part], precise, team)
             team.run(Storing(pack, places[part], self.rows, rows[: part.stop], out, part.start))
         return len(rows) ** 2 // 2
 
@@ -217,7 +217,7 @@ class FeatureGram(Gram):
         # A relative bound weighs each error by its kernel value, which takes a sum of its own.
         n_sums = 2 if self.rounding(precise).relative else 1
         for part in slabs(self.rows, len(rows)):
-            pack = Pack(self.rows, rows[part], precise)
+            pack = Pack(self.rows, rows[part], precise, team)
             whole = np.array([0, pack.n_rows], np.intp)
             terms = Terms(weighted[:n_sums, part], whole, _SUM_AND_MAGNITUDE, precise)
             team.run(Summing(pack, terms, self.rows, columns, out))

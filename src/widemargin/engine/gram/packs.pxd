@@ -1,11 +1,12 @@
 from libc.stdint cimport int32_t, int64_t
 
 from widemargin.engine.rows.rows cimport Rows
+from widemargin.engine.runtime.simd cimport WM_TILE_ROWS
 
 
 cdef enum:
     # The rows of a tile. Float32 sums run over no more terms than this.
-    TILE_ROWS = 48
+    TILE_ROWS = WM_TILE_ROWS
 
 
 cdef inline size_t item_size(bint precise) noexcept nogil:
@@ -30,6 +31,7 @@ cdef class Pack:
     cdef Rows rows
     cdef const Py_ssize_t[::1] index
     cdef Py_ssize_t n_slices
+    cdef object memory
     cdef void* values
     cdef void* offsets
     cdef int32_t* features

@@ -3,8 +3,10 @@
 from cython cimport floating
 from libc.string cimport memcpy
 
-from widemargin.engine.runtime.costs cimport avx2_value_cost
-from widemargin.engine.runtime.jobs cimport allocate, release
+import numpy as np
+
+from widemargin.engine.runtime.costs cimport avx2_value_cost, scan_cost
+from widemargin.engine.runtime.jobs cimport Job, allocate, release
 from widemargin.engine.runtime.simd cimport WM_SLICE, leaves, wm_leaves
 
 FAR_SIZE = far_size(False), far_size(True)
@@ -38,7 +40,7 @@ cdef class Pack:
     Long rows are cut into slices of their features, and stored a slice at a time.
     """
 
-    def __init__(self, Rows rows not None, const Py_ssize_t[::1] index, bint precise):
+    def __init__(self, Rows rows not None, const Py_ssize_t[::1] index, bint precise, team):
         self.rows, self.index, self.precise, self.n_rows = rows, index, precise, index.shape[0]
         self.n_slices = 1
         cdef double entries_per_slice = rows.mean_length * WM_SLICE / rows.n_features
@@ -51,17 +53,13 @@ cdef class Pack:
             self.bounds = <int64_t*>allocate((self.n_slices * self.n_rows + 2) * sizeof(int64_t))
             n_entries = count_entries(self)
             self.features = <int32_t*>allocate(n_entries * sizeof(int32_t))
-        self.values = allocate(n_entries * item_size(precise))
+        # NumPy asks for huge pages, which a large pack fills several times faster.
+        cdef unsigned char[::1] memory = np.empty(n_entries * item_size(precise) + 1, np.uint8)
+        self.memory, self.values = memory, &memory[0]
         self.offsets = allocate(self.n_rows * item_size(precise))
-        cdef double* buffer = <double*>allocate(rows.table.longest * sizeof(double))
-        if precise:
-            fill_pack(self, <double*>self.values, buffer)
-        else:
-            fill_pack(self, <float*>self.values, buffer)
-        release(buffer)
+        team.run(Packing(self))
 
     def __dealloc__(self):
-        release(self.values)
         release(self.offsets)
         release(self.features)
         release(self.bounds)
@@ -116,25 +114,44 @@ cdef Py_ssize_t count_entries(Pack pack) noexcept nogil:
     return pack.bounds[pack.n_slices * pack.n_rows]
 
 
-cdef void fill_pack(Pack pack, floating* packed, double* buffer) noexcept nogil:
+cdef class Packing(Job):
+    """Fills a pack."""
+
+    cdef Pack pack
+
+    def __init__(self, Pack pack not None):
+        self.pack, self.scratch_bytes = pack, pack.rows.table.longest * sizeof(double)
+        self.divide(pack.n_rows, scan_cost(pack.rows.mean_length), 1)
+
+    cdef void run(self, Py_ssize_t start, Py_ssize_t stop, char* scratch) noexcept nogil:
+        cdef Py_ssize_t i
+        for i in range(start, stop):
+            if self.pack.precise:
+                pack_row(self.pack, i, <double*>self.pack.values, <double*>scratch)
+            else:
+                pack_row(self.pack, i, <float*>self.pack.values, <double*>scratch)
+
+
+cdef void pack_row(Pack pack, Py_ssize_t i, floating* packed, double* buffer) noexcept nogil:
     cdef const double* values
     cdef const int32_t* features
-    cdef Py_ssize_t i, e, part, count, first
-    for i in range(pack.n_rows):
-        (<floating*>pack.offsets)[i] = <floating>pack.rows.offset[pack.index[i]]
-        count = pack.rows.read(pack.index[i], buffer, &values, &features)
+    cdef Py_ssize_t e, part, count, first, row = pack.index[i]
+    (<floating*>pack.offsets)[i] = <floating>pack.rows.offset[row]
+    if not pack.rows.sparse:
         for part in range(pack.n_slices):
-            if pack.rows.sparse:
-                first = pack.bounds[part * pack.n_rows + i]
-                count = pack.bounds[part * pack.n_rows + i + 1] - first
-                memcpy(pack.features + first, features, count * sizeof(int32_t))
-                features += count
-            else:
-                count = slice_depth(pack, part)
-                first = part * WM_SLICE * pack.n_rows + i * count
-            for e in range(count):
-                packed[first + e] = <floating>values[e]
-            values += count
+            first, count = part * WM_SLICE, slice_depth(pack, part)
+            pack.rows.write(
+                row, first, count, packed + first * pack.n_rows + i * count, pack.precise)
+        return
+    pack.rows.read(row, buffer, &values, &features)
+    for part in range(pack.n_slices):
+        first = pack.bounds[part * pack.n_rows + i]
+        count = pack.bounds[part * pack.n_rows + i + 1] - first
+        memcpy(pack.features + first, features, count * sizeof(int32_t))
+        for e in range(count):
+            packed[first + e] = <floating>values[e]
+        values += count
+        features += count
 
 
 cdef class Terms:

@@ -21,6 +21,8 @@ from .packs cimport TILE_ROWS, Pack, Terms, fills_panel, item_size, far_size, va
 cdef enum:
     # A larger matrix of values would not stay in any cache.
     STREAMED_BYTES = 12_000_000
+    # Dense rows with fewer features are transposed as quickly without vectors.
+    LEAST_STAGED_FEATURES = 16
 
 
 cdef struct Panel:
@@ -30,6 +32,7 @@ cdef struct Panel:
     void* lines
     void* offsets
     void* tile
+    void* staged  # a vector's worth of dense rows, on their way to being transposed
     int32_t* slots
     int32_t* used
     double* buffer
@@ -43,7 +46,7 @@ cdef class Sweep(Job):
     cdef Rows others
     cdef const Py_ssize_t[::1] index
     cdef const wm_leaves* leaves
-    cdef Py_ssize_t width, n_lines, n_slots, n_buffered, line_bytes
+    cdef Py_ssize_t width, n_lines, n_slots, n_buffered, line_bytes, staged_bytes
     cdef bint compact
 
     cdef void cover(self, Pack pack, Rows others, const Py_ssize_t[::1] index,
@@ -58,8 +61,12 @@ cdef class Sweep(Job):
         if self.compact:
             self.n_lines = 2 + round_up(min(self.n_slots, self.width * others.table.longest), 2)
         self.n_buffered = pack.rows.raw.longest + max(others.raw.longest, others.table.longest)
+        if not others.sparse and others.n_features >= LEAST_STAGED_FEATURES:
+            self.staged_bytes = round_up(
+                self.leaves.lanes * others.n_features * item_size(pack.precise), 8)
         self.scratch_bytes = (
             (TILE_ROWS + 1 + self.n_lines) * self.line_bytes
+            + self.staged_bytes
             + self.n_buffered * sizeof(double)
             + (self.n_slots + self.n_lines) * sizeof(int32_t)
         )
@@ -70,7 +77,8 @@ cdef class Sweep(Job):
         panel.tile = scratch
         panel.offsets = scratch + TILE_ROWS * self.line_bytes
         panel.lines = scratch + (TILE_ROWS + 1) * self.line_bytes
-        panel.buffer = <double*>(<char*>panel.lines + self.n_lines * self.line_bytes)
+        panel.staged = <char*>panel.lines + self.n_lines * self.line_bytes
+        panel.buffer = <double*>(<char*>panel.staged + self.staged_bytes)
         panel.slots = <int32_t*>(panel.buffer + self.n_buffered)
         panel.used = panel.slots + self.n_slots
         panel.n_used = panel.start = panel.count = 0
@@ -145,8 +153,20 @@ cdef void fill_panel(Sweep job, Panel* panel, floating* lines) noexcept nogil:
     for j in range(panel.count):
         row = job.index[panel.start + j]
         (<floating*>panel.offsets)[j] = <floating>job.others.offset[row]
-        count = job.others.read(row, panel.buffer, &values, &features)
-        put_in_panel(values, features, count, panel.slots, lines + j, width)
+        if job.staged_bytes:
+            stage(job, panel, j, lines)
+        else:
+            count = job.others.read(row, panel.buffer, &values, &features)
+            put_in_panel(values, features, count, panel.slots, lines + j, width)
+
+
+cdef inline void stage(Sweep job, Panel* panel, Py_ssize_t j, floating* lines) noexcept nogil:
+    """Add the panel's row j to those staged, and transpose them once they fill a vector."""
+    cdef Py_ssize_t depth = job.n_lines, lanes = job.leaves.lanes, lane = j % lanes
+    cdef floating* staged = <floating*>panel.staged
+    job.others.write(job.index[panel.start + j], 0, depth, staged + lane * depth, job.pack.precise)
+    if lane + 1 == lanes or j + 1 == panel.count:
+        job.leaves.transpose(staged, depth, lane + 1, depth, lines + j - lane, job.width, False)
 
 
 cdef void redo_far(Sweep job, Panel* panel, Py_ssize_t start, Py_ssize_t stop,
@@ -235,7 +255,7 @@ cdef class Storing(Sweep):
 
 cdef void store_tile(Storing job, Panel* panel, Py_ssize_t start, Py_ssize_t stop, floating* out,
                      Py_ssize_t stride_bytes) noexcept nogil:
-    cdef Py_ssize_t i, j, width = job.width, stride = stride_bytes // sizeof(floating)
+    cdef Py_ssize_t i, width = job.width, stride = stride_bytes // sizeof(floating)
     cdef const floating* tile = <floating*>panel.tile
     cdef floating* mirrored
     cdef bint aligned = (<size_t>(out + panel.start) | stride_bytes) % 64 == 0
@@ -247,7 +267,7 @@ cdef void store_tile(Storing job, Panel* panel, Py_ssize_t start, Py_ssize_t sto
             memcpy(out + job.places[i] * stride + panel.start, tile + (i - start) * width,
                    panel.count * sizeof(floating))
     if job.mirror_from >= 0:
-        for j in range(panel.count):
-            mirrored = out + (panel.start + j) * stride + job.mirror_from
-            for i in range(start, stop):
-                mirrored[i] = tile[(i - start) * width + j]
+        mirrored = out + panel.start * stride + job.mirror_from + start
+        aligned = (<size_t>mirrored | stride_bytes) % 64 == 0
+        job.leaves.transpose(
+            tile, width, stop - start, panel.count, mirrored, stride, job.large and aligned)

@@ -186,7 +186,7 @@ class Expansion:
 
     def _run(self, queries: Rows, index: Array, precise: bool, team: Team) -> Array:
         if precise not in self._packs:
-            self._packs[precise] = self._packed(precise)
+            self._packs[precise] = self._packed(precise, team)
         # Aligned, so that threads on neighbouring panels never share a cache line.
         out = aligned_matrix(self.n_outputs + (not precise), len(index), np.float64)
         out.fill(0)
@@ -194,7 +194,7 @@ class Expansion:
             team.run(Summing(pack, terms, queries, index, out))
         return out
 
-    def _packed(self, precise: bool) -> list[tuple[Pack, Terms]]:
+    def _packed(self, precise: bool, team: Team) -> list[tuple[Pack, Terms]]:
         """A slab at a time. In float32 one more sum, the last, weighs the errors of the rest."""
         coef, segments, outputs = self.coefficients
         order = np.arange(self.rows.n_rows)
@@ -207,5 +207,5 @@ class Expansion:
             coef = coef.take(order, axis=1)
         terms = Coefficients(coef, segments, outputs).terms
         return [
-            (Pack(self.rows, order[part], precise), terms(part, precise)[1]) for part in self._slabs
+            (Pack(self.rows, order[part], precise, team), terms(part, precise)[1]) for part in self._slabs
         ]

@@ -7,14 +7,31 @@ from libc.stdint cimport INT32_MAX, int32_t
 from widemargin.engine.runtime.simd cimport leaves
 
 
+ctypedef fused given:
+    float
+    double
+
+
+cdef inline void centre_dense(const given* raw, Py_ssize_t step, Py_ssize_t count,
+                              const double* centre, const double* scale,
+                              floating* out) noexcept nogil:
+    """out = (raw[::step] - centre) * scale, worked out in float64."""
+    cdef Py_ssize_t e
+    if step == 1:  # The compiler vectorises this loop.
+        for e in range(count):
+            out[e] = <floating>((raw[e] - centre[e]) * scale[e])
+    else:
+        for e in range(count):
+            out[e] = <floating>((raw[e * step] - centre[e]) * scale[e])
+
+
 cdef inline void centre_and_scale(const double* raw, const int32_t* features, Py_ssize_t count,
                                   const double* centre, const double* scale,
                                   double* out) noexcept nogil:
     """out = (raw - centre) * scale, for each entry. `out` may be `raw` itself."""
     cdef Py_ssize_t e
     if features == NULL:
-        for e in range(count):
-            out[e] = (raw[e] - centre[e]) * scale[e]
+        centre_dense(raw, 1, count, centre, scale, out)
     else:
         for e in range(count):
             out[e] = (raw[e] - centre[features[e]]) * scale[features[e]]

@@ -10,6 +10,7 @@ the product, the offset is a.lift + constant, which undoes the centring and adds
 The RBF kernel's rows are scaled by sqrt(2 gamma / ln 2), so that exp(-gamma |x - z|^2) is 2^t.
 """
 
+from cython cimport floating
 from libc.math cimport INFINITY, fabs, isnan
 
 import numpy as np
@@ -17,7 +18,7 @@ import numpy as np
 from widemargin.engine.runtime.costs cimport row_pass_cost
 from widemargin.engine.runtime.jobs cimport Job
 from widemargin.engine.runtime.simd cimport find_map, leaves, wm_tile
-from .entries cimport centre_and_scale, dot_entries, nonzero_square, squared_distance
+from .entries cimport centre_dense, dot_entries, nonzero_square, squared_distance
 
 from widemargin.core.arrays import Csr
 from widemargin.core.kernels import ErrorModel
@@ -90,10 +91,17 @@ cdef class Rows:
             return self.n_features
         if self.sparse:
             return self.table.read(row, buffer, values, features)
-        cdef Py_ssize_t count = self.table.read(self.order[row], buffer, values, features)
-        centre_and_scale(values[0], NULL, count, &self.centre[0], &self.scale[0], buffer)
-        values[0] = buffer
-        return count
+        write_entries(self, row, 0, self.n_features, buffer)
+        values[0], features[0] = buffer, NULL
+        return self.n_features
+
+    cdef void write(self, Py_ssize_t row, Py_ssize_t start, Py_ssize_t count, void* out,
+                    bint precise) noexcept nogil:
+        """Put `count` features of a dense row in `out`, as `read` gives them but in one pass."""
+        if precise:
+            write_entries(self, row, start, count, <double*>out)
+        else:
+            write_entries(self, row, start, count, <float*>out)
 
     cdef void apply_map(self, void* values, Py_ssize_t n_rows, Py_ssize_t n_columns,
                         const void* row_offsets, const void* column_offsets,
@@ -153,6 +161,24 @@ cdef class Rows:
         job.divide(len(rows), row_pass_cost(self.mean_length) * vectors.shape[0], 1)
         team.run(job)
         return out
+
+
+cdef void write_entries(Rows rows, Py_ssize_t row, Py_ssize_t start, Py_ssize_t count,
+                        floating* out) noexcept nogil:
+    cdef const double* centre = &rows.centre[start]
+    cdef const double* scale = &rows.scale[start]
+    cdef const double* copied
+    cdef Py_ssize_t e, step
+    if rows.copied:
+        copied = &rows.copy[row, start]
+        for e in range(count):
+            out[e] = <floating>copied[e]
+    elif rows.table.narrow:
+        step = rows.table.dense32.strides[1] // <Py_ssize_t>sizeof(float)
+        centre_dense(&rows.table.dense32[rows.order[row], start], step, count, centre, scale, out)
+    else:
+        step = rows.table.dense64.strides[1] // <Py_ssize_t>sizeof(double)
+        centre_dense(&rows.table.dense64[rows.order[row], start], step, count, centre, scale, out)
 
 
 cdef class Measuring(Job):

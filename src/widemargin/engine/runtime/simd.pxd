@@ -3,7 +3,7 @@ from libc.string cimport strcmp
 
 
 cdef extern from "leaves.h" nogil:
-    enum: WM_SLICE
+    enum: WM_SLICE, WM_TILE_ROWS
 
     ctypedef struct wm_extremes:
         double top
@@ -42,6 +42,9 @@ cdef extern from "leaves.h" nogil:
         void (*scatter)(double, const void*, const int32_t*, size_t, void*) noexcept nogil
         void (*chains)(const void*, const int32_t*, const int64_t*, size_t, const void*,
                        void*) noexcept nogil
+        void (*transpose)(const void*, size_t, size_t, size_t, void*, size_t, int) noexcept nogil
+        void (*accumulate)(const float**, size_t, size_t, const void*, const void*, void*,
+                           void*) noexcept nogil
 
     enum: WM_CHAINS
 
