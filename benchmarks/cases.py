@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 from sklearn.preprocessing import scale
 
-from .datasets import Bundled, Generated, Source, Stored, Text
+from .datasets import Bundled, Embeddings, Generated, Source, Stored, Text, noisy, single
 
-TABLES = ("binary", "family", "small", "linear", "regularized", "search", "large")
+TABLES = ("binary", "family", "wide", "unseen", "small", "linear", "regularized", "search", "large")
 # The usual order of speed, so that a cut-off spares as much time as it can.
 KERNEL_PEERS = ("onedal32", "onedal64", "sklearn")
 PEERS = (*KERNEL_PEERS, "linearsvc", "onnxruntime", "svm-train")
@@ -79,10 +79,21 @@ def _covtype(n_rows: int | None) -> Stored:
     return Stored("covtype", n_rows, scale, lambda y: np.where(y == 2, 1, -1))
 
 
+def _odd(source: Stored) -> Stored:
+    return replace(source, target=lambda y: y % 2)
+
+
+def _embeddings(table: str, *shape: int, long_tail: bool = False) -> Case:
+    name = "x".join(map(str, shape)) + "-tail" * long_tail
+    return _rbf(table, name, Embeddings(*shape, long_tail=long_tail), 10, 1)
+
+
 MNIST = Stored("mnist", 20_000, lambda X: X / 255)
 _MAGIC = Stored("magic", features=scale)
 _COD_RNA = Stored("cod_rna", features=scale)
 _REUTERS = Stored("reuters", keep_sparse=True)
+_BANKING, _EMOJI = Stored("banking", features=single), Stored("emoji", features=single)
+_NOISY_MNIST = replace(MNIST, features=noisy)
 _POLY = {"kernel": "poly", "degree": 3, "coef0": 1}
 _IRIS = _small("iris", Bundled("iris"))
 
@@ -95,7 +106,7 @@ STORED = [
     _rbf("binary", "magic-hard", _MAGIC, 1000, 0.1),
     _rbf("binary", "cod_rna", _COD_RNA, 8, 0.125),
     _rbf("binary", "covtype", _covtype(50_000), 10, 0.1),
-    _rbf("binary", "mnist-odd", replace(MNIST, target=lambda y: y % 2), 10, 0.02),
+    _rbf("binary", "mnist-odd", _odd(MNIST), 10, 0.02),
     _rbf("family", "letter", Stored("letter", features=scale), 16, 0.125),
     _rbf("family", "mnist", MNIST, 10, 0.02),
     _rbf("family", "reuters", _REUTERS, 10, 1),
@@ -105,6 +116,24 @@ STORED = [
     Case("family", "magic-nu", _MAGIC, {"nu": 0.35, "gamma": 0.1}, "NuSVC"),
     _one_class("cod_rna-one", _COD_RNA, 0.125),
     Case("family", "ijcnn1-poly", Stored("ijcnn1"), _POLY | {"C": 32, "gamma": 1}),
+    _rbf("wide", "banking", _BANKING, 10, 1),
+    _rbf("wide", "banking-odd", _odd(_BANKING), 10, 1),
+    Case("wide", "banking-linear", _BANKING, {"kernel": "linear", "C": 10}),
+    _rbf("wide", "emoji", replace(_EMOJI, n_rows=15_000), 1, 1),
+    _rbf("wide", "emoji-odd", _odd(_EMOJI), 1, 1),
+    _rbf("wide", "emoji-free", _odd(replace(_EMOJI, n_rows=10_000)), 10, 1),
+    Case("wide", "emoji-svr", replace(_EMOJI, n_rows=10_000, target=scale), {"gamma": 1}, "SVR"),
+    _rbf("unseen", "noisy-mnist", _NOISY_MNIST, 10, 0.02),
+    _rbf("unseen", "noisy-mnist-odd", _odd(_NOISY_MNIST), 10, 0.02),
+    _embeddings("unseen", 20_000, 128, 2),
+    _embeddings("unseen", 20_000, 128, 30, long_tail=True),
+    _embeddings("unseen", 10_000, 768, 2),
+    _embeddings("unseen", 10_000, 768, 100, long_tail=True),
+    _embeddings("unseen", 10_000, 768, 500),
+    _embeddings("unseen", 10_000, 1536, 10),
+    _embeddings("unseen", 8000, 1536, 500, long_tail=True),
+    _embeddings("unseen", 4000, 5000, 2),
+    _embeddings("unseen", 4000, 5000, 50),
     _IRIS,
     _small("heart_scale", Text("heart_scale", features=np.asarray)),
     _small("svmguide1", Text("svmguide1"), C=2, gamma=0.5),
@@ -124,7 +153,7 @@ _TEXT_LIKE = Generated(3000, 10_000, density=0.005, layout="csr")
 SELF_CONTAINED = [
     _rbf("binary", "dense", Generated(10_000), 1, 0.05),
     _rbf("binary", "dense-hard", Generated(5000, 8), 300, 0.1),
-    _rbf("binary", "wide", Generated(4000, 500), 10, 0.002),
+    _rbf("binary", "dense-wide", Generated(4000, 500), 10, 0.002),
     _rbf("binary", "mostly-zeros", Generated(8000, 200, density=0.05), 10, 0.05),
     _rbf("family", "digits", Bundled("digits"), 10, 0.001),
     _rbf("family", "sparse", _TEXT_LIKE, 10, 0.05),
@@ -132,6 +161,8 @@ SELF_CONTAINED = [
     Case("family", "dense-nu", Generated(), {"nu": 0.35, "gamma": 0.05}, "NuSVC"),
     _one_class("dense-one", Generated(10_000), 0.05),
     Case("family", "dense-poly", Generated(), _POLY | {"C": 1, "gamma": 0.05}),
+    _embeddings("wide", 5000, 384, 2),
+    _embeddings("wide", 5000, 384, 40, long_tail=True),
     _IRIS,
     _small("cancer", Bundled("breast_cancer", scale)),
     *_linear({"dense": Generated(10_000), "sparse": _TEXT_LIKE}),

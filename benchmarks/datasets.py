@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 from sklearn import datasets
-from sklearn.preprocessing import scale
+from sklearn.preprocessing import normalize, scale
 
 Rows = tuple[Any, np.ndarray]
 Source = Callable[[Path | None], Rows]
@@ -109,3 +109,40 @@ class Generated:
         if self.layout == "csr":
             return sparse.csr_matrix(X, dtype=self.dtype), y
         return np.asarray(X.toarray() if sparse.issparse(X) else X, self.dtype, self.layout), y
+
+
+@dataclass(frozen=True)
+class Embeddings:
+    """Float32 rows of unit length, like those of a text or image encoder.
+
+    Each class has a few topics, around which its rows scatter. Most of the variance lies in a few
+    hidden directions, and no entry is zero. With `long_tail`, class k has a share of 1 / k.
+    """
+
+    n_rows: int = 10_000
+    n_features: int = 768
+    n_classes: int = 2
+    long_tail: bool = False
+
+    def __call__(self, folder: Path | None) -> Rows:
+        random = np.random.default_rng(0)
+        n_hidden, topics_a_class = min(self.n_features, 256), max(2, 40 // self.n_classes)
+        shares = 1 / np.arange(1, self.n_classes + 1) ** float(self.long_tail)
+        y = random.choice(self.n_classes, self.n_rows, p=shares / shares.sum())
+        y[: 2 * self.n_classes] = np.arange(2 * self.n_classes) // 2
+        centres = random.standard_normal((self.n_classes * topics_a_class, n_hidden))
+        topics = y * topics_a_class + random.integers(topics_a_class, size=self.n_rows)
+        hidden = 0.5 * centres[topics] + random.standard_normal((self.n_rows, n_hidden))
+        hidden /= np.sqrt(np.arange(1, n_hidden + 1))
+        X = hidden @ random.standard_normal((n_hidden, self.n_features))
+        X += 0.5 * random.standard_normal(X.shape) + random.standard_normal(self.n_features)
+        return normalize(X).astype(np.float32), y
+
+
+def noisy(X: np.ndarray) -> np.ndarray:
+    """Pixels from 0 to 1, with noise that leaves none of them zero."""
+    return single(X / 255 + np.random.default_rng(0).normal(0, 0.1, X.shape))
+
+
+def single(X: np.ndarray) -> np.ndarray:
+    return X.astype(np.float32)

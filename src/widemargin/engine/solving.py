@@ -16,8 +16,8 @@ def solve(
     problem: Problem, gram: Gram, budget: Budget, team: Team, watch: Watcher | None = None
 ) -> Solution:
     """`watch` is called after every round of the dual solver."""
-    if isinstance(gram, LinearGram):
-        return solve_linear(problem, gram, budget, team, watch)
+    if isinstance(gram.source, LinearGram):
+        return solve_linear(problem, gram.source, budget, team, watch)
     # The sums of a nu form rule out a start at zero, so a sample's solution suggests a better one.
     seeding_values = 0
     if problem.start_is_arbitrary and problem.bounded_scores is None:

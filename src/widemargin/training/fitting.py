@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
@@ -15,21 +14,25 @@ from widemargin.core.arrays import Array, Csr
 from widemargin.core.kernels import Kernel
 from widemargin.core.resources import resolve_memory
 from widemargin.core.settings import Settings
-from widemargin.engine.gram.grams import Gram, StoredGram
-from widemargin.engine.gram.plan import Storage, Use, choose_storage, planned_gram
+from widemargin.engine.gram import plan
+from widemargin.engine.gram.grams import FeatureGram, Gram
+from widemargin.engine.gram.plan import Forecast, Storage, Use
+from widemargin.engine.gram.stored_grams import StoredGram
+from widemargin.engine.linear.attempts import suits_the_dual
 from widemargin.engine.many import AfterSmall, SolveOne, solve_batch
 from widemargin.engine.rows.kernel_view import SourceRows
 from widemargin.engine.runtime.team import Team
 from widemargin.engine.solver.batch import Batch, Solutions
 from widemargin.engine.solver.problem import Problem, Solution
 from widemargin.engine.solver.rounds import WHOLE_SIZE, Budget
-from widemargin.engine.solver.solver import Solver
 from widemargin.engine.solving import Watcher, solve
 from widemargin.model.hyperplanes import Hyperplanes
 
 from . import pair_sets
+from .class_blocks import ClassBlock, class_blocks
 from .coefficient_layout import all_pairs, pair_rows
 from .fit_coordinates import FitCoordinates
+from .forecast import forecast
 from .formulations import Formulation, require_feasible_nu
 from .given_kernels import called, precomputed
 from .machines import Machines, MachineTable
@@ -111,19 +114,16 @@ class Fitter:
         if self.kernel.name in ("precomputed", "callable"):
             kernel, scaling = self.kernel, self.scaling
             given = called(data, kernel, scaling) if kernel.function else precomputed(data)
-            self.gram, self.variation = given.gram, given.variation
-            self.n_shared_values = given.computed
+            rows = np.arange(len(data))
+            self.gram = plan.planned_gram(given.gram, Use.FIT, rows, self.memory, team)
+            self.variation, self.n_shared_values = given.variation, given.computed
+            self.memory -= self.gram.n_bytes
+            self.n_shared_values += self.gram.computed
         else:
             self._coordinates = FitCoordinates(source, self.kernel, self.scaling, settings)
             self.gram = gram = self._coordinates.gram(source, team)
             if settings.nu is not None:
                 self.variation = self._coordinates.variation(gram)
-        rows, largest = np.arange(len(data)), self._largest_problem
-        self.gram = planned_gram(
-            self.gram, Use.FIT, rows, self.memory, team, largest, lambda: self._mostly_support(team)
-        )
-        self.memory -= self.gram.n_bytes
-        self.n_shared_values += self.gram.computed
 
     def fit(
         self,
@@ -174,33 +174,80 @@ class Fitter:
         return MachineTable(self.data.class_starts, self.pairs)
 
     def each_set(self, function: Callable[[PairSet, Team], None], team: Team) -> None:
-        """Call `function` on sets that hold every pair once. The threads share each set of small
-        pairs in turn, and then take the large pairs side by side, as the memory allows."""
-        count, largest = len(self.pairs), self._largest_problem
-        at_once = int(self.memory // self._problem_bytes())
-        if self.kernel.function and not self.gram.is_stored:
+        """Call `function` on sets that hold every pair once."""
+        storage = self._choose_storage(team)
+        if storage is Storage.AS_IT_IS:
+            return self._each_set_of(np.arange(len(self.pairs)), self.gram, function, team)
+        most_rows = plan.most_stored_rows(storage, self.memory)
+        for block in class_blocks(self.data.class_starts, most_rows):
+            gram = self._stored(block, storage, team) if len(block.rows) <= most_rows else self.gram
+            self._each_set_of(block.pairs, gram, function, team)
+            del gram  # so that its memory is free before the next block takes its own
+
+    def _choose_storage(self, team: Team) -> Storage:
+        gram, largest = self.gram, self._largest_problem
+        if not isinstance(gram, FeatureGram):
+            return Storage.AS_IT_IS
+        if gram.is_linear:
+            # Only the dual method reads kernel values.
+            mean_rows = len(self.data) * min(1, 2 / len(self.data.class_weights))
+            if not suits_the_dual(gram, mean_rows):
+                return Storage.AS_IT_IS
+        return plan.choose_fit_storage(gram, len(self.data), largest, lambda: self._forecast(team))
+
+    def _forecast(self, team: Team) -> Forecast:
+        data = self.data
+
+        def pose(rows: Array, signs: Array) -> Problem:
+            targets = data.targets[rows] if data.classes is None else signs
+            weights = self.weights[rows]
+            return Formulation(self.settings, rows, targets, weights, self.variation).problem
+
+        most_rows = plan.most_stored_rows(Storage.STORE_FLOAT32, self.memory)
+        n_stored = sum(block.n_values for block in class_blocks(data.class_starts, most_rows))
+        return forecast(self.gram, data.class_starts, self.pairs, pose, n_stored, team)
+
+    def _stored(self, block: ClassBlock, storage: Storage, team: Team) -> Gram:
+        assert isinstance(self.gram, FeatureGram)
+        gram = plan.stored_block(self.gram, storage, block.rows, block.edges, block.split, team)
+        self.n_shared_values += gram.computed
+        return gram
+
+    def _each_set_of(
+        self, indices: Array, gram: Gram, function: Callable[[PairSet, Team], None], team: Team
+    ) -> None:
+        """For these pairs, whose values `gram` has. The threads share each set of small pairs in
+        turn, and then take the large pairs side by side, as the memory allows."""
+        count, largest = len(indices), self._largest_problem
+        memory = self.memory - (gram.n_bytes - self.gram.n_bytes)
+        # A pair whose kernel rows are cached needs a set, and so a cache, of its own.
+        caches = plan.choose_storage(gram, Use.PROBLEM, largest, memory) is Storage.CACHE
+        n_bytes = self._problem_bytes(memory)
+        at_once = int(memory // n_bytes)
+        if self.kernel.function and not gram.is_stored:
             at_once = 1  # A user's function need not be safe to call from several threads.
         if count == 1 or (largest <= WHOLE_SIZE and count * largest <= pair_sets.ROWS_A_SET):
-            return function(self.pair_set(np.arange(count), at_once, team), team)
-        # A pair whose kernel rows are cached needs a set, and so a cache, of its own.
-        storage = choose_storage(self.gram, Use.PROBLEM, largest, self.memory)
-        most_rows = WHOLE_SIZE if storage is Storage.CACHE else pair_sets.MOST_SHARED_ROWS
-        sets, large = divide_pairs(self.data.class_starts, self.pairs, most_rows)
-        for indices in sets:
-            function(self.pair_set(indices, at_once, team), team)
+            return function(self.pair_set(indices, gram, n_bytes, at_once, team), team)
+        most_rows = WHOLE_SIZE if caches else pair_sets.MOST_SHARED_ROWS
+        sets, large = divide_pairs(self.data.class_starts, self.pairs[indices], most_rows)
+        for places in sets:
+            function(self.pair_set(indices[places], gram, n_bytes, at_once, team), team)
 
         def take_alone(index: int, team: Team) -> None:
-            function(self.pair_set(np.array([index]), 1, team), team)
+            function(self.pair_set(np.array([index]), gram, n_bytes, 1, team), team)
 
-        team.map(take_alone, large.tolist(), at_once)
+        team.map(take_alone, indices[large].tolist(), at_once)
 
-    def pair_set(self, indices: Array, at_once: int, team: Team) -> PairSet:
-        data, settings, gram, n_bytes = self.data, self.settings, self.gram, self._problem_bytes()
+    def pair_set(
+        self, indices: Array, shared: Gram, n_bytes: float, at_once: int, team: Team
+    ) -> PairSet:
+        """Each of these pairs may use `n_bytes`, beyond what `shared` holds."""
+        data, settings, gram = self.data, self.settings, shared
         starts, rows, cells, signs = pair_rows(data.class_starts, self.pairs.take(indices, 0))
         if len(indices) == 1:
-            gram = planned_gram(gram, Use.PROBLEM, rows, n_bytes, team)
+            gram = plan.planned_gram(gram, Use.PROBLEM, rows, n_bytes, team)
         budget = Budget(
-            n_bytes - (gram.n_bytes - self.gram.n_bytes),
+            n_bytes - (gram.n_bytes - shared.n_bytes),
             settings.max_iter if settings.max_iter >= 0 else Budget.max_steps,
             settings.max_rounds or Budget.max_rounds,
             settings.relax,
@@ -237,23 +284,10 @@ class Fitter:
     def _describe_largest_feature(self) -> str:
         return largest_feature(self.data.matrix, self.data.order, self.settings, self.feature_names)
 
-    def _problem_bytes(self) -> float:
-        """The memory for each problem. It must not depend on the threads, or the bits would."""
+    def _problem_bytes(self, memory: float) -> float:
+        """Each problem's share of `memory`. It must not depend on the threads, or the bits would."""
         if len(self.pairs) == 1:
-            return self.memory
+            return memory
         # Sixteen problems may run side by side, unless that leaves one too little to cache its
         # float32 kernel matrix, at 4 bytes a value, and to hold a working set besides.
-        return min(self.memory, max(self.memory / 16, 6.0 * self._largest_problem**2))
-
-    def _mostly_support(self, team: Team) -> bool:
-        """Whether over half the rows will be support vectors, by a sample of the first problem."""
-        data = self.data
-        _, rows, _, signs = pair_rows(data.class_starts, self.pairs[:1])
-        step = math.ceil(len(rows) / (WHOLE_SIZE // 2))
-        targets = (data.targets if data.classes is None else signs)[::step]
-        rows = rows[::step].copy()
-        form = Formulation(self.settings, rows, targets, self.weights[rows], self.variation)
-        coef = Solver(form.problem, self.gram, Budget(0, max_rounds=1), team).solve().coef
-        share = np.count_nonzero(coef) / len(coef)
-        # Support vectors tend to grow as the rows to the power of their share in a small sample.
-        return bool(share * step ** (share - 1) > 0.5)
+        return min(memory, max(memory / 16, 6.0 * self._largest_problem**2))

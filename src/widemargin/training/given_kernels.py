@@ -9,7 +9,8 @@ import numpy as np
 
 from widemargin.core.arrays import Array, Csr
 from widemargin.core.kernels import Kernel, Scaling
-from widemargin.engine.gram.grams import CalledGram, Gram, StoredGram
+from widemargin.engine.gram.grams import Gram
+from widemargin.engine.gram.stored_grams import CalledGram, StoredGram
 from widemargin.engine.rows.kernel_view import call_kernel
 from widemargin.engine.solver.rounds import WHOLE_SIZE
 

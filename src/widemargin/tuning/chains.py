@@ -18,7 +18,7 @@ from widemargin.core.class_pairs import pair_table
 from widemargin.core.inputs import to_public
 from widemargin.core.settings import Settings
 from widemargin.core.splits import Split
-from widemargin.engine.gram.grams import SubsetGram
+from widemargin.engine.gram.stored_grams import SubsetGram
 from widemargin.engine.predict import votes
 from widemargin.engine.runtime.team import Team
 from widemargin.engine.solver.batch import Solutions, repeated
@@ -115,7 +115,8 @@ class _Fold:
             self.merged = material.data.merged_rows()
             self.view = SubsetGram(shared.gram, self.merged[data.order])
             shared = Shared(self.view, shared.variation)
-        self.fitter = Fitter(data, walk[0], team, shared)
+        # The largest C needs the most precision, so it decides how kernel values are kept.
+        self.fitter = Fitter(data, walk[-1], team, shared)
         calibrates = walk[0].probability and material.scorer is not None
         self.stages = [
             _Stage(

@@ -19,7 +19,7 @@ from widemargin.core.extras import require
 from widemargin.core.resources import MEGABYTE, resolve_memory
 from widemargin.core.settings import Settings
 from widemargin.engine.gram.grams import Gram
-from widemargin.engine.gram.plan import Storage, Use, choose_storage
+from widemargin.engine.gram.plan import Storage, Use, choose_storage, stored
 from widemargin.engine.runtime.team import Team
 from widemargin.training.fitting import Fitter, Shared
 from widemargin.training.training_set import TrainingSet
@@ -107,7 +107,7 @@ def _run_batch(
 
 def _share(data: TrainingSet, settings: Settings, team: Team) -> Shared:
     fitter = bare_fitter(data, settings, team)
-    return Shared(fitter.gram.stored(np.arange(len(data)), team), fitter.variation)
+    return Shared(stored(fitter.gram, np.arange(len(data)), team), fitter.variation)
 
 
 def run_on_cluster(

@@ -29,4 +29,8 @@ cdef class LazyBlock(Block):
 
 
 cdef class StoredBlock(Block):
-    cdef const double[:, :] matrix
+    cdef const float[:, :] narrow
+    cdef const double[:, :] wide
+    # Where each run of consecutive rows starts in `index`, and where the last ends.
+    cdef Py_ssize_t[::1] run_starts
+    cdef Py_ssize_t n_runs

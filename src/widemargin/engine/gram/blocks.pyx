@@ -11,6 +11,9 @@ from widemargin.engine.runtime.jobs cimport allocate, release
 from widemargin.engine.runtime.simd cimport leaves, round_up, wm_leaves
 from .packs cimport item_size
 
+cdef enum:
+    LEAST_RUN = 16  # Shorter runs of values are copied more quickly one by one.
+
 
 cdef inline Py_ssize_t stride_of(Py_ssize_t size, bint precise) noexcept nogil:
     # One spare column, for a regularised bias, and zeros to the end of a panel.
@@ -165,22 +168,45 @@ cdef void multiply(LazyBlock block, Py_ssize_t row, floating* line) noexcept nog
 
 
 cdef class StoredBlock(Block):
-    """Gathers each line from a float64 matrix when it is first wanted."""
+    """Copies each line from a matrix, in the matrix's precision, when it is first wanted."""
 
     def __init__(self, matrix, index, memory):
-        self.matrix = matrix
-        Block.__init__(self, index, True, memory)
+        precise = matrix.dtype == np.float64
+        if precise:
+            self.wide = matrix
+        else:
+            self.narrow = matrix
+        self.run_starts = np.empty(len(index) + 1, np.intp)
+        Block.__init__(self, index, precise, memory)
 
     cdef void cover(self, const Py_ssize_t* index, Py_ssize_t size) noexcept nogil:
-        cdef Py_ssize_t i
+        cdef Py_ssize_t i, row
         Block.cover(self, index, size)
+        self.n_runs = 0
         for i in range(size):
-            self.diagonal[i] = self.matrix[index[i], index[i]]
+            row = index[i]
+            self.diagonal[i] = self.wide[row, row] if self.precise else self.narrow[row, row]
+            self.run_starts[self.n_runs] = i
+            self.n_runs += i == 0 or row != index[i - 1] + 1
+        self.run_starts[self.n_runs] = size
 
     cdef const void* fill(self, Py_ssize_t row) noexcept nogil:
-        cdef double* line = <double*>self.next_line()
-        cdef const double* stored = &self.matrix[self.index[row], 0]
-        cdef Py_ssize_t j
-        for j in range(self.size):
-            line[j] = stored[self.index[j]]
+        if self.precise:
+            copy_line(self, &self.wide[self.index[row], 0], <double*>self.next_line())
+        else:
+            copy_line(self, &self.narrow[self.index[row], 0], <float*>self.next_line())
         return Block.fill(self, row)
+
+
+cdef inline void copy_line(StoredBlock block, const floating* stored,
+                           floating* line) noexcept nogil:
+    """Rows are in order of class, so a class pair's line is just two runs of the stored one."""
+    cdef const Py_ssize_t* index = &block.index[0]
+    cdef Py_ssize_t j, run
+    if block.size < LEAST_RUN * block.n_runs:
+        for j in range(block.size):
+            line[j] = stored[index[j]]
+        return
+    for run in range(block.n_runs):
+        j = block.run_starts[run]
+        memcpy(line + j, stored + index[j], (block.run_starts[run + 1] - j) * sizeof(floating))

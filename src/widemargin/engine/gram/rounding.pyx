@@ -21,11 +21,21 @@ RATIO is k = (h + t) / (h - t), with t <= 0 and h = (s_a + s_b) / 2. Its slope i
 2h / (h - t)^2 <= 2 / h, which cancels the sizes. That needs the squared norms to be in range, so in
 float32 a row whose own is not has an infinite factor.
 
-Dense float32 rows are summed a slice at a time, so m is only the roundings that a term meets.
+Dense float32 rows are summed a slice at a time, so m is only the roundings that a term meets. For
+a kernel of the distance, those within a slice count half, since |a| |b| <= (s_a + s_b) / 2.
 In float32 this is a strict bound, to first order in u. In float64 it only has to say when `tol`
 is out of reach, so it is divided by 16: independent errors grow as the root of their count.
 There a polynomial's two sizes are also combined by their geometric mean, as a.b <= |a| |b|
 suggests, since one huge row would otherwise put `tol` out of reach.
+
+With thousands of terms, the strict float32 bound is far above `tol`, and some thousand times the
+true error. The *likely* bound takes the roundings to be independent (Higham and Mary, SIAM J. Sci.
+Comput. 2019). Then sqrt(m) stands for m, and the terms of a sum that is added up in float64 join as
+
+    factor_b * sqrt(sum_a (c_a likely_noise_a * (k if EXPONENTIAL, else 1))^2)
+
+Row b's own rounding is common to all its terms, so a share of the sum itself is added. Rows that
+are nearly equal do round alike, so this bound stands only once `audit` has tested it.
 """
 
 cimport cython
@@ -61,6 +71,12 @@ cdef dict MODELS = {
 ROUNDOFF = (2.0**-24, 2.0**-57)
 # The roundings of the map, and of a tile's running sum.
 cdef double MAP_AND_SUM = TILE_ROWS + 12
+# A rounding's standard deviation is about a quarter of its strict bound, and the likely bound is six
+# deviations. The map's roundings count as LIKELY_MAP. The joining of a slice rounds at full size,
+# where the roundings within a slice are of small partial sums, so its variance counts JOIN_WEIGHT.
+cdef double LIKELY_SHARE = 6 * 0.25, LIKELY_MAP = 6, JOIN_WEIGHT = 6, SLICE_WEIGHT = 0.25
+# Row b's offset and the map's own bias put a whole sum off by this many u, for each unit of s_b + 1.
+cdef double COMMON_ROUNDINGS = 6
 # Float32 RBF values are never computed below half of this.
 cdef double LEAST_VALUE = 2.0**-63
 # A far row's size and factor. The size is above any exponent whose value matters.
@@ -80,7 +96,8 @@ cdef double LARGEST_RATIO_SIZE = 2.0**60
 cdef class Rounding:
     """The error bound for sums over `rows`, in one precision.
 
-    It is `relative` if its terms are weighted by the kernel's values.
+    It is `relative` if its terms are weighted by the kernel's values. In float32, `strict_ratio` is
+    the most by which a row's `noise` exceeds its `likely_noise`.
     """
 
     def __init__(self, Rows rows not None, bint precise):
@@ -88,9 +105,11 @@ cdef class Rounding:
         self.relative = self.model == EXPONENTIAL
         self.geometric = precise and self.model == POWER
         self.noises = self.noise = np.empty(rows.n_rows)
+        if not precise:
+            self.likely_noises = self.likely_noise = np.empty(rows.n_rows)
         self.factors = self.own_factors = np.empty(rows.n_rows)
         cdef Py_ssize_t i
-        cdef double size, terms, length = 0, unit = ROUNDOFF[precise]
+        cdef double size, terms, variance, likely, length = 0, unit = ROUNDOFF[precise]
         for i in range(rows.n_rows):
             self.factors[i] = size = self.size_of(rows.size[i])
             self.typical += size / rows.n_rows
@@ -100,12 +119,21 @@ cdef class Rounding:
         if self.geometric:
             self.typical = pow(length, 2.0 * rows.degree)
         self.typical = max(self.typical, 1e-300)
+        cdef bint sliced = not (rows.sparse or precise)
+        # The last slice may be a quarter longer than the others.
+        cdef double in_slice = min(rows.n_features, 1.25 * WM_SLICE)
+        cdef double joins = 1 + rows.n_features // WM_SLICE
+        cdef double sliced_terms = 4 + joins + in_slice * (0.5 if rows.by_distance else 1)
         for i in range(rows.n_rows):
-            size, terms = self.factors[i] + self.typical, 4 + rows.length(i)
+            size = self.factors[i] + self.typical
             size = sqrt(size) if self.geometric else size
-            if not (rows.sparse or precise):
-                terms = min(terms, 5 + 1.25 * WM_SLICE + terms / WM_SLICE)
-            self.noises[i] = unit * self.noise_of(size, terms)
+            terms = sliced_terms if sliced else 4 + rows.length(i)
+            self.noises[i] = unit * self.noise_of(size, terms, MAP_AND_SUM)
+            if not precise:
+                variance = JOIN_WEIGHT * joins + SLICE_WEIGHT * in_slice if sliced else terms
+                likely = unit * LIKELY_SHARE * self.noise_of(size, sqrt(variance), LIKELY_MAP)
+                self.likely_noises[i] = likely
+                self.strict_ratio = max(self.strict_ratio, self.noises[i] / likely)
             self.factors[i] = self.factor(rows.size[i])
 
     cdef bint is_far(self, double size) noexcept:
@@ -132,17 +160,26 @@ cdef class Rounding:
             return 1
         return NAN
 
-    cdef double noise_of(self, double size, double terms) noexcept:
-        """noise_a in units of u, where `size` is the bracket with S, and `terms` is m + 4."""
+    cdef double noise_of(self, double size, double terms, double others) noexcept:
+        """noise_a in units of u, where `size` is the bracket with S, `terms` is m + 4, and `others`
+        are the roundings after the product."""
         if self.model == EXPONENTIAL:
-            return 0.7 * terms * size + MAP_AND_SUM  # ln 2 < 0.7
+            return 0.7 * terms * size + others  # ln 2 < 0.7
         if self.model == BOUNDED_SLOPE:
-            return terms * size + MAP_AND_SUM
+            return terms * size + others
         if self.model == POWER:
-            return (self.rows.degree * terms + MAP_AND_SUM) / 2 * size
+            return (self.rows.degree * terms + others) / 2 * size
         if self.model == RATIO:
-            return 4 * terms + MAP_AND_SUM
+            return 4 * terms + others
         return NAN
+
+    cdef double likely_error(self, Py_ssize_t column, double total, double weighted_squares,
+                             double squares) noexcept nogil:
+        """The likely bound on `total`, the sum for row `column`. With w = (c_a likely_noise_a)^2,
+        `weighted_squares` is sum_a w k^2, and `squares` is sum_a w."""
+        cdef double own_size = self.rows.size[column] if self.relative else 0
+        cdef double common = COMMON_ROUNDINGS * 2.0**-24 * (1 + own_size) * fabs(total)
+        return common + self.factors[column] * sqrt(weighted_squares if self.relative else squares)
 
     def suits_float32(self):
         """Whether float32 has the range for these rows, and the digits to tell them apart."""
@@ -208,4 +245,17 @@ cdef class Rounding:
         for i in range(columns.shape[0]):
             own = out[ERROR, i] if self.relative else 0
             out[ERROR, i] = self.factors[columns[i]] * (shared + own)
+        return sums
+
+    def likely_weights(self, rows, coef):
+        """The weights (c_a likely_noise_a)^2."""
+        return np.square(coef * self.likely_noise[rows])
+
+    def likely_bound(self, sums, weights, const Py_ssize_t[::1] columns):
+        """Turn the second row of `sums`, which holds sum_a weights[a] k^2, into likely bounds."""
+        cdef double[:, ::1] out = sums
+        cdef double squares = weights.sum()
+        cdef Py_ssize_t i
+        for i in range(columns.shape[0]):
+            out[ERROR, i] = self.likely_error(columns[i], out[VALUE, i], out[ERROR, i], squares)
         return sums

@@ -1,6 +1,8 @@
 from widemargin.core.arrays import Array
 from widemargin.engine.runtime.jobs import Job
 
+STRIP_COLUMNS: int
+
 class Gathering(Job):
     def __init__(
         self, matrix: Array, rows: Array, columns: Array, out: Array, places: Array
@@ -12,7 +14,14 @@ class Adding(Job):
     ) -> None: ...
 
 class Combining(Job):
-    def __init__(self, matrix: Array, rows: Array, coef: Array, out: Array) -> None: ...
+    def __init__(
+        self, matrix: Array, rows: Array, coef: Array, strips: Array, out: Array
+    ) -> None: ...
+
+class StoredAccumulating(Job):
+    def __init__(
+        self, matrix: Array, rows: Array, coef: Array, weights: Array, strips: Array, out: Array
+    ) -> None: ...
 
 class Completing(Job):
     def __init__(self, matrix: Array, known: Array, missing: Array, square: Array) -> None: ...

@@ -14,7 +14,7 @@ cdef enum:
     # A task takes a multiple of these many columns. Longer runs of a row are fetched ahead better,
     # and shorter ones share out among more threads.
     SUMMED_COLUMNS = 512
-    STREAMED_COLUMNS = 1024
+    STREAMED_COLUMNS = 2048
     LINE_VALUES = 16  # the float32 values in a cache line
 
 
@@ -124,33 +124,78 @@ cdef void add_rows(Adding job, const floating* matrix, Py_ssize_t stride_bytes, 
 
 cdef enum:
     STREAMS = 16  # rows that are read side by side, which the CPU can still fetch ahead
+    STRIP = 128  # columns. The rows of an `aligned_matrix` are padded to whole strips.
+
+STRIP_COLUMNS = STRIP
 
 
-cdef class Combining(Job):
-    """out[s] += sum_i coef[s, i] * matrix[rows[i]], for whole rows of an `aligned_matrix` of
-    float32. The sums round no worse than those of a tile."""
+cdef class Streaming(Job):
+    """A job over some `rows` of an `aligned_matrix` of float32, and over the strips of its columns
+    that have the numbers `strips`. `out` has two rows, with those strips side by side."""
 
     cdef const float[:, :] matrix
-    cdef const int32_t[::1] places
-    cdef const float[:, ::1] coef
+    cdef const Py_ssize_t[::1] rows, strips
     cdef double[:, ::1] out
 
-    def __init__(self, matrix, rows, coef, out):
-        self.matrix, self.coef, self.out = matrix, coef.astype(np.float32, order="C"), out
-        self.places = (rows * (matrix.strides[0] // (4 * leaves(False).width))).astype(np.int32)
-        self.divide(matrix.shape[1], STORED_STREAM_COST * len(rows), STREAMED_COLUMNS)
+    cdef int open(self, matrix, rows, strips, out) except -1:
+        self.matrix, self.rows, self.strips, self.out = matrix, rows, strips, out
+        self.divide(len(strips), STORED_STREAM_COST * STRIP * len(rows), STREAMED_COLUMNS // STRIP)
+        return 0
 
     cdef void run(self, Py_ssize_t start, Py_ssize_t stop, char* scratch) noexcept nogil:
-        cdef Py_ssize_t band, first, column, s
-        cdef Py_ssize_t n_rows = self.places.shape[0], width = leaves(False).width
-        for band in range((n_rows + STREAMS - 1) // STREAMS):
-            first, column = band * STREAMS, start
-            while column < stop:
-                for s in range(self.coef.shape[0]):
-                    leaves(False).weigh(
-                        &self.coef[s, first], &self.places[first], min(STREAMS, n_rows - first),
-                        &self.matrix[0, column], &self.out[s, column], min(width, stop - column))
-                column += width
+        cdef Py_ssize_t first = 0, strip, n_rows = self.rows.shape[0]
+        while first < n_rows:
+            for strip in range(start, stop):
+                self.add(first, min(STREAMS, n_rows - first), self.strips[strip] * STRIP,
+                         strip * STRIP)
+            first += STREAMS
+
+    cdef void add(self, Py_ssize_t first, Py_ssize_t count, Py_ssize_t column,
+                  Py_ssize_t place) noexcept nogil:
+        """Add `count` of the rows, from `first`, in the strip at `column`, to out[:, place:]."""
+        pass
+
+
+cdef class Combining(Streaming):
+    """out[s] += sum_i coef[s, i] * matrix[rows[i]]. The sums round no worse than a tile's."""
+
+    cdef const int32_t[::1] places
+    cdef const float[:, ::1] coef
+
+    def __init__(self, matrix, rows, coef, strips, out):
+        self.open(matrix, rows, strips, out)
+        self.coef = coef.astype(np.float32, order="C")
+        self.places = (rows * (matrix.strides[0] // (4 * leaves(False).width))).astype(np.int32)
+
+    cdef void add(self, Py_ssize_t first, Py_ssize_t count, Py_ssize_t column,
+                  Py_ssize_t place) noexcept nogil:
+        cdef Py_ssize_t panel, s, width = leaves(False).width
+        cdef const float* strip = &self.matrix[0, 0] + column
+        for panel in range(STRIP // width):
+            for s in range(2):
+                leaves(False).weigh(&self.coef[s, first], &self.places[first], count,
+                                    strip + panel * width, &self.out[s, place + panel * width],
+                                    width)
+
+
+cdef class StoredAccumulating(Streaming):
+    """With k = matrix[rows[i]], and in float64 arithmetic:
+    out[0] += sum_i coef[i] * k, and out[1] += sum_i weights[i] * k^2."""
+
+    cdef const double[::1] coef, weights
+
+    def __init__(self, matrix, rows, coef, weights, strips, out):
+        self.open(matrix, rows, strips, out)
+        self.coef, self.weights = coef, weights
+
+    cdef void add(self, Py_ssize_t first, Py_ssize_t count, Py_ssize_t column,
+                  Py_ssize_t place) noexcept nogil:
+        cdef const float* lines[STREAMS]
+        cdef Py_ssize_t i
+        for i in range(count):
+            lines[i] = &self.matrix[self.rows[first + i], 0] + column
+        leaves(True).accumulate(lines, count, STRIP, &self.coef[first], &self.weights[first],
+                                &self.out[0, place], &self.out[1, place])
 
 
 cdef class Completing(Job):

@@ -9,6 +9,11 @@ class Summing(Job):
         self, pack: Pack, terms: Terms, others: Rows, index: Array, out: Array
     ) -> None: ...
 
+class Accumulating(Job):
+    def __init__(
+        self, pack: Pack, coef: Array, weights: Array, others: Rows, index: Array, out: Array
+    ) -> None: ...
+
 class Storing(Job):
     def __init__(
         self,

@@ -215,6 +215,35 @@ cdef class Summing(Sweep):
                     panel.count)
 
 
+cdef class Accumulating(Sweep):
+    """With k = k(packed row i, row index[j]) in float32, and in float64 arithmetic:
+    out[0, j] += sum_i coef[i] * k, and out[1, j] += sum_i weights[i] * k^2.
+
+    The rows of `out` must be padded to whole panels.
+    """
+
+    cdef const double[::1] coef, weights
+    cdef double[:, ::1] out
+
+    def __init__(self, Pack pack not None, coef, weights, Rows others not None, index, out):
+        self.coef, self.weights, self.out = coef, weights, out
+        cdef double per_value = vector_scale(False) * value_cost(pack.rows, False)
+        self.cover(pack, others, index, pack.n_rows * (per_value + tile_sums_cost(2, True)))
+
+    cdef void sweep(self, Panel* panel) noexcept nogil:
+        cdef const float* lines[TILE_ROWS]
+        cdef Py_ssize_t i, start = 0, stop
+        for i in range(TILE_ROWS):
+            lines[i] = <float*>panel.tile + i * self.width
+        while start < self.pack.n_rows:
+            stop = min(start + TILE_ROWS, self.pack.n_rows)
+            self.fill_tile(panel, start, stop)
+            leaves(True).accumulate(
+                lines, stop - start, self.width, &self.coef[start], &self.weights[start],
+                &self.out[0, panel.start], &self.out[1, panel.start])
+            start = stop
+
+
 cdef class Storing(Sweep):
     """out[places[i], j] = k(packed row i, row index[j]), in the pack's precision.
 

@@ -8,6 +8,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from widemargin.engine.gram.grams import FeatureGram
 from widemargin.engine.runtime.team import Team
 from widemargin.engine.solver.active_set import ActiveSet
 from widemargin.engine.solver.problem import Outcome, Problem, Solution
@@ -31,6 +32,12 @@ _DUAL_STEPS = 50
 REGULARIZED_LINEAR_AIM = 0.02
 # The first band spans the scores between these quantiles, which leave out the extreme rows.
 _BAND_QUANTILES = (0.1, 0.9)
+
+
+def suits_the_dual(gram: FeatureGram, n_rows: float) -> bool:
+    """Whether a problem of so many rows is first given to the dual solver."""
+    enough = max(_FEW_ROWS, min(_ROWS_PER_FEATURE * gram.rows.n_features, _MANY_ROWS))
+    return n_rows <= enough and not gram.uneven
 
 
 def solve_linear(
@@ -81,8 +88,7 @@ class _LinearAttempts:
         """As a rule the primal method comes near the optimum, and the dual solver finishes and
         checks the KKT conditions. Where it cannot, the primal method goes on and checks the gap."""
         problem, gram = self.problem, self.gram
-        enough = max(_FEW_ROWS, min(_ROWS_PER_FEATURE * gram.rows.n_features, _MANY_ROWS))
-        if len(problem.rows) <= enough and not gram.uneven:
+        if suits_the_dual(gram, len(problem.rows)):
             first_try = self._dual(problem, _DUAL_STEPS * len(problem.groups))
             if first_try.outcome != Outcome.OUT_OF_STEPS or self.steps >= self.budget.max_steps:
                 yield first_try
@@ -94,13 +100,13 @@ class _LinearAttempts:
         start = replace(problem, variables=problem.variables.copy())
         if np.isfinite(path.beta).all():
             start.start_from(path.beta)
-        suits_the_dual = not path.stiff or _suits_the_dual(start, gram, path, self.team)
-        if suits_the_dual and not gram.uneven:
+        dual_can_finish = not path.stiff or _dual_can_finish(start, gram, path, self.team)
+        if dual_can_finish and not gram.uneven:
             yield self._dual(start)
         path.max_steps = path.steps + self._left().max_steps
         primal = _close_gap(path, gram, self.team)
         yield primal
-        if suits_the_dual and gram.uneven:
+        if dual_can_finish and gram.uneven:
             yield self._dual(start)
         elif len(problem.rows) <= _FEW_ROWS and primal.relative_gap > RELATIVE_GAP:
             yield self._dual(problem)  # a last resort, which is cheap on so few rows
@@ -153,7 +159,7 @@ def _followed_path(
     return path
 
 
-def _suits_the_dual(problem: Problem, gram: LinearGram, path: ProximalPath, team: Team) -> bool:
+def _dual_can_finish(problem: Problem, gram: LinearGram, path: ProximalPath, team: Team) -> bool:
     """Whether the dual solver can finish a stiff problem, with room to spare for its rounding."""
     start = _survey(problem, gram, team)
     tolerance = problem.tolerance(start.top, start.bottom)

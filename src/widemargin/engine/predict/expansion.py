@@ -9,7 +9,8 @@ from typing import NamedTuple
 import numpy as np
 
 from widemargin.core.arrays import Array, Matrix
-from widemargin.engine.gram.grams import FeatureGram, aligned_matrix, slabs
+from widemargin.engine.gram.grams import FeatureGram
+from widemargin.engine.gram.matrices import aligned_matrix, slabs
 from widemargin.engine.gram.packs import Pack, Terms, value_cost
 from widemargin.engine.gram.tiles import Summing
 from widemargin.engine.rows.rows import Rows

@@ -5,7 +5,7 @@ import numpy as np
 from widemargin.core.arrays import Array, Matrix
 from widemargin.core.kernels import Kernel
 from widemargin.core.resources import resolve_threads
-from widemargin.engine.gram.grams import store
+from widemargin.engine.gram.matrices import store
 from widemargin.engine.rows.kernel_view import SourceRows
 from widemargin.engine.rows.rows import Rows
 from widemargin.engine.runtime.team import Team

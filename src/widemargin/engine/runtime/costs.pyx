@@ -38,6 +38,10 @@ WORTH_CACHING_COST = 6
 WORTH_STORING_SMALL_COST = 3
 WORTH_STORING_SEARCH_COST = 4
 WORTH_STORING_LARGE_COST = 24
+# A fit whose whole matrix would take longer than this first solves a sample, to see how to keep it.
+# It solves one more, up to a limit, each time that the matrix would take FORECAST_SPACING_COST.
+WORTH_FORECASTING_COST = 3e7
+FORECAST_SPACING_COST = 2e8
 
 # Prediction. These choose between two routes that give the same bits. Measure them by timing
 # `decision_function` on 1, 10, 100 and 1000 rows, with each route forced in turn.

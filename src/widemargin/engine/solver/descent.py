@@ -2,7 +2,8 @@
 
 Gradients are kept up to date in float32 where the kernel allows, each with a bound on its error.
 Once they look optimal, those that their error leaves in doubt are recomputed in float64, and the
-descent goes on until no row can be violating. A subclass has the rows, here or on a cluster.
+descent goes on until no row can be violating. Where float64 is costly, a tighter bound that has
+passed an audit is tried first. A subclass has the rows, here or on a cluster.
 
 Three numbers say how far to narrow the gap. The `aim` is a share of the tolerance. A `target` is
 a wider gap at which a part of the rows may stop, or zero. The `goal` is the wider of the two.
@@ -14,7 +15,7 @@ import math
 from abc import ABC, abstractmethod
 from typing import Generic, NamedTuple, TypeVar
 
-from .policy import SAMPLE_SHARE, SHRUNK_SHARE
+from .policy import LEAST_ROOM, SAMPLE_SHARE, SHARE_OF_ROOM, SHRUNK_SHARE
 from .problem import Extremes, Outcome, Problem
 from .rounds import Budget
 
@@ -118,6 +119,17 @@ class Descent(ABC, Generic[Part, Snapshot]):
             _, standing = self._descend(0.0, aim)
             extremes, violation = self._worst_case()
             tolerance = standing.tolerance
+            if violation > tolerance and not self.precise:
+                error = self._refresh_likely(max(standing.gap, 0.0), _SMALL_ERROR * tolerance)
+                if error is not None:
+                    standing = self._survey()
+                    extremes, violation = self._worst_case()
+                    tolerance = standing.tolerance
+                    # The two gradients that set the gap may both be off by that error.
+                    room = 1 - 2 * error / tolerance
+                    if violation > tolerance and room > LEAST_ROOM:
+                        aim = min(aim, SHARE_OF_ROOM * room)
+                        continue
             if violation > tolerance or must_refresh:
                 must_refresh = False
                 self._refresh(max(standing.gap, 0.0), _SMALL_ERROR * tolerance)
@@ -208,6 +220,11 @@ class Descent(ABC, Generic[Part, Snapshot]):
         if self._best is not None and not self._is_at_best:
             self._restore(self._best)
             self._survey()
+
+    def _refresh_likely(self, margin: float, small: float) -> float | None:
+        """As `_refresh`, in float32 with likely error bounds. Returns the largest bound of a row
+        that is still in doubt, or None if it has changed nothing. It must end by doing so."""
+        return None
 
     @abstractmethod
     def _survey(self) -> Standing:

@@ -23,6 +23,14 @@ SAMPLE_SHARE, SHRUNK_SHARE = 0.1, 0.03
 LIKELY_ERROR = 0.1
 """The share of its error bound that is held against a score, before a model is called sound."""
 
+FLOAT64_DEPTH, FLOAT32_DEPTH = 1e-13, 1e-4
+"""A working set's own gradients drift, so its gap is narrowed to no less than these shares, which
+are about 1000 roundings."""
+
+LEAST_ROOM, SHARE_OF_ROOM = 0.25, 0.9
+"""If likely error bounds leave at least the first share of the tolerance, the gap is narrowed to the
+second share of that room. With less, float64 is the quicker way."""
+
 # A shrunk problem keeps this many rows for each violator, where all support vectors are free. They
 # move far, and upset more of the rows around them than bounded ones do, which need this many fewer.
 _KEPT_PER_VIOLATOR, _FEWER_IF_BOUNDED = 3, 1.6

@@ -14,6 +14,7 @@ from widemargin.engine.runtime import costs
 from widemargin.engine.runtime.team import Team
 
 from .active_set import ActiveSet
+from .policy import FLOAT32_DEPTH, FLOAT64_DEPTH
 from .smo import WorkingSet
 
 WHOLE_SIZE = 400
@@ -33,8 +34,6 @@ _SIZE_PER_FREE, _SIZE_PER_ROOT_OF_ROWS, _LARGEST_SIZES = 1.5, 18, (4096, 12288)
 # A working set's own gradients drift, so a round is limited in length and in depth. The effort
 # that it may take (see costs.pyx) grows by this factor with each round that is cut short.
 _EFFORT_GROWTH = 4
-# A round narrows the gap to no less than these shares, which are about 1000 roundings.
-_FLOAT64_DEPTH, _FLOAT32_DEPTH = 1e-13, 1e-4
 # Polishing aims at this share of the target.
 _POLISH_SHARE = 1e-7
 
@@ -104,9 +103,9 @@ class Rounds:
         block = self._block(rows, precise, lazy)
         work = WorkingSet(block, table, split, active.bias, active.gap)
         if precise:
-            effort, depth = costs.FULL_EFFORT, _FLOAT64_DEPTH
+            effort, depth = costs.FULL_EFFORT, FLOAT64_DEPTH
         else:
-            effort, depth = self._float32_effort, _FLOAT32_DEPTH
+            effort, depth = self._float32_effort, FLOAT32_DEPTH
         max_cost = costs.ROUND_BASE_COST + effort * len(chosen) ** 2
         beta, reached = self._run(work, max(target, active.gap * depth), max_cost)
         if not reached:

@@ -6,6 +6,7 @@ SOLVED: int
 
 class SmallProblems(Job):
     largest: int
+    risks: Array | None
     def __init__(
         self,
         batch: object,

@@ -1,18 +1,24 @@
 """Solves the small problems of a batch without the GIL.
 
-`Solver` would spend most of such a problem in Python. Here each is one working set in float64,
-whose kernel lines then give its gradients afresh. One that this does not prove solved is left.
+`Solver` would spend most of such a problem in Python. Here each is one working set, whose kernel
+lines then give its gradients afresh. One that this does not prove solved is left. With float32 lines
+the proof rests on likely error bounds, which the caller must audit.
 """
 
-from libc.math cimport INFINITY, NAN, fabs, isfinite
+from libc.math cimport INFINITY, NAN, fabs, isfinite, sqrt
 from libc.stdint cimport uint8_t
 from libc.string cimport memcmp
 
+import numpy as np
+
 from widemargin.engine.gram.blocks cimport Block
+from widemargin.engine.gram.rounding cimport Rounding
 from widemargin.engine.runtime.costs cimport small_problem_cost
 from widemargin.engine.runtime.jobs cimport Job, Stop, allocate, release
 from .optimality cimport BETA, HI, LO, P
 from .smo cimport Certificate, Limits, WorkingSet
+
+from .policy import FLOAT32_DEPTH, LEAST_ROOM, SHARE_OF_ROOM
 
 # The rows of `Solutions.figures`.
 cdef enum:
@@ -33,6 +39,7 @@ cdef enum:
 cdef double PASS_SHARE = 0.01
 # A margin that has vanished leaves nothing to refine, so a gap of this many least margins will do.
 cdef double VANISHED_TOL = 4
+cdef double float32_depth = FLOAT32_DEPTH, least_room = LEAST_ROOM, share_of_room = SHARE_OF_ROOM
 
 
 cdef struct Arranged:
@@ -43,6 +50,9 @@ cdef struct Arranged:
     double* p
     double* scores
     double* errors
+    double* weights  # of the likely bound, for float32 lines
+    double largest_error
+    Py_ssize_t n_support
 
 
 cdef class SmallProblems(Job):
@@ -50,13 +60,19 @@ cdef class SmallProblems(Job):
 
     `lines` is a `LineSource`. `max_steps` is one limit, or one for each problem. With 0 it is left.
     `stages` has a share of the tolerance to aim for and a cost to give up at, for each go of SMO.
+
+    With float32 lines, `risks` has for each solved problem the most that its gap could be off by the
+    strict bound, over the room that the gap leaves. Up to 1, it needs no audit.
     """
 
     cdef readonly Py_ssize_t largest
+    cdef readonly object risks
+    cdef double[::1] risk
+    cdef Rounding rounding
     cdef Py_ssize_t most_variables, side_bits, n_groups
     cdef bint regularized, computes
     cdef double relax
-    cdef const Py_ssize_t[::1] starts, rows
+    cdef const Py_ssize_t[::1] starts, rows, gram_rows
     cdef const uint8_t[::1] groups
     cdef const double[::1] tol, least_margin, max_steps, noise, factors
     cdef const double[:, ::1] variables
@@ -74,6 +90,9 @@ cdef class SmallProblems(Job):
         self.tol, self.least_margin = batch.tol, batch.least_margin
         self.n_groups, self.regularized = batch.n_groups, batch.regularized
         self.rows = batch.rows if lines.order is None else lines.order[batch.rows]
+        self.gram_rows, self.rounding = batch.rows, lines.rounding
+        if self.rounding is not None:
+            self.risk = self.risks = np.zeros(len(batch.tol))
         self.side_bits = self.groups.shape[0] > self.rows.shape[0]
         self.beta, self.figures = solutions.beta, solutions.figures
         self.bounded_scores = solutions.bounded_scores
@@ -124,10 +143,12 @@ cdef class SmallProblems(Job):
         cdef double unpolled = 0
         cdef Arranged problem
         work.reserve(block)
-        problem.p = <double*>allocate(self.largest * (3 * sizeof(double) + 2 * sizeof(Py_ssize_t)))
-        problem.scores, problem.errors = problem.p + self.largest, problem.p + 2 * self.largest
-        problem.variables = <Py_ssize_t*>(problem.p + 3 * self.largest)
-        problem.rows = problem.variables + self.largest
+        cdef Py_ssize_t room = block.stride
+        problem.p = <double*>allocate(room * (4 * sizeof(double) + 2 * sizeof(Py_ssize_t)))
+        problem.scores, problem.errors = problem.p + room, problem.p + 2 * room
+        problem.weights = problem.p + 3 * room
+        problem.variables = <Py_ssize_t*>(problem.p + 4 * room)
+        problem.rows = problem.variables + room
         try:
             with nogil:
                 start = self.claim()
@@ -174,16 +195,23 @@ cdef class SmallProblems(Job):
                       Stop stop) except -1 nogil:
         """Run SMO until fresh gradients look optimal, or it gives up. Returns the cost."""
         cdef Certificate found = self.certify(problem, work)
-        cdef double target, cost = 0, steps = 0
+        cdef double target, room, cost = 0, steps = 0
         cdef Py_ssize_t i, go, steps_left
         for _ in range(MOST_PASSES):
             target = self.tolerance(k, &found)
+            if not work.precise and found.violation > target:
+                # The two gradients that set the gap may both be off by the largest error.
+                room = 1 - 2 * problem.largest_error / target
+                if room > least_room:
+                    target *= min(1, share_of_room * room / self.aims[0])
             if not self.aims[0] * target < found.gap < INFINITY:
                 break
             if steps >= self.steps_of(k) or cost >= self.most_costs[0]:
                 break
             if self.least_margin[k]:
                 target = max(target, PASS_SHARE * found.gap)
+            if not work.precise:
+                target = max(target, float32_depth * found.gap)
             steps_left = <Py_ssize_t>min(self.steps_of(k) - steps, 1 << 30)
             for i in range(problem.size):
                 work.start_gradient[i] = problem.p[i] - problem.scores[i]
@@ -197,13 +225,37 @@ cdef class SmallProblems(Job):
         return cost + small_problem_cost(<double>work.block.n_filled * problem.size)
 
     cdef Certificate certify(self, Arranged* problem, WorkingSet work) noexcept nogil:
+        if work.precise:
+            self.score(problem, work)
+        else:
+            self.score_float32(problem, work)
+        return work.certify(problem.p, problem.errors, problem.scores)
+
+    cdef void score(self, Arranged* problem, WorkingSet work) noexcept nogil:
         cdef double noise = 0
         cdef Py_ssize_t i
+        work.score(problem.scores)
         for i in range(problem.size):
             noise += fabs(work.beta[i]) * self.noise[problem.rows[i]]
         for i in range(problem.size):
             problem.errors[i] = noise * self.factors[problem.rows[i]]
-        return work.certify(problem.p, problem.errors, problem.scores)
+
+    cdef void score_float32(self, Arranged* problem, WorkingSet work) noexcept nogil:
+        cdef double weight, squares = 0
+        cdef Py_ssize_t i, row
+        problem.n_support, problem.largest_error = 0, 0
+        for i in range(problem.size):
+            row = self.gram_rows[problem.variables[i] >> self.side_bits]
+            weight = work.beta[i] * self.rounding.likely_noises[row]
+            problem.weights[i] = weight * weight
+            squares += weight * weight
+            problem.n_support += work.beta[i] != 0
+        work.score_float32(problem.weights, problem.scores, problem.errors)
+        for i in range(problem.size if problem.n_support else 0):
+            row = self.gram_rows[problem.variables[i] >> self.side_bits]
+            problem.errors[i] = self.rounding.likely_error(
+                row, problem.scores[i], problem.errors[i], squares)
+            problem.largest_error = max(problem.largest_error, problem.errors[i])
 
     cdef inline double tolerance(self, Py_ssize_t k, const Certificate* found) noexcept nogil:
         if not self.least_margin[k]:
@@ -222,12 +274,17 @@ cdef class SmallProblems(Job):
         if self.side_bits:
             for row in range(self.starts[k], self.starts[k + 1]):
                 self.coef[row] = self.beta[2 * row] + self.beta[2 * row + 1]
+        cdef double strict
         cdef double[FIGURE_COUNT] figures
         figures[STATUS] = LEFT
         if found.violation <= self.tolerance(k, found) and isfinite(found.objective):
             figures[STATUS] = PROVED
         elif steps >= self.steps_of(k) and isfinite(found.objective):
             figures[STATUS] = OUT_OF_STEPS
+        if not work.precise and figures[STATUS] != LEFT:
+            # By Cauchy and Schwarz, a sum of n sizes is at most sqrt(n) times their root sum square.
+            strict = problem.largest_error * self.rounding.strict_ratio * sqrt(problem.n_support)
+            self.risk[k] = 2 * strict / fabs(self.tolerance(k, found) - found.gap)
         figures[FIRST_MULTIPLIER] = found.multipliers[0]
         figures[LAST_MULTIPLIER] = found.multipliers[self.n_groups - 1]
         figures[TOP], figures[BOTTOM] = found.top[0], found.bottom[0]

@@ -5,7 +5,7 @@
 #     work.set_variable(i, gradient, beta, lo, hi)    for each of the block's rows, group 0 first
 #     work.begin(split, bias, gap)
 #     work.run(limits, stop)                          as often as wanted
-#     work.beta[i], work.steps, work.certify(p, errors, scores)
+#     work.beta[i], work.steps, work.score(scores), work.certify(p, errors, scores)
 
 from widemargin.engine.gram.blocks cimport Block
 from widemargin.engine.runtime.jobs cimport Stop
@@ -73,6 +73,9 @@ cdef class WorkingSet:
                            double hi) noexcept nogil
     cdef void begin(self, Py_ssize_t split, double bias, double gap) noexcept nogil
     cdef int run(self, Limits limits, Stop stop) except -1 nogil
+    cdef void score(self, double* scores) noexcept nogil
+    cdef void score_float32(self, const double* weights, double* scores,
+                            double* squares) noexcept nogil
     cdef Certificate certify(self, const double* p, const double* errors,
-                             double* scores) noexcept nogil
+                             const double* scores) noexcept nogil
     cdef const void* line(self, Py_ssize_t i) noexcept nogil

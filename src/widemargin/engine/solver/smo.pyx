@@ -40,6 +40,9 @@ cdef double TWO_ULPS = 5e-16
 cdef double NEGLIGIBLE_VALUE = 1e-20
 cdef Py_ssize_t N_ARRAYS = 10  # that `reserve` lays out
 
+cdef enum:
+    SCORED_LINES = 8  # that are read side by side
+
 
 cdef class WorkingSet:
     """The variables of a block's rows, in group order. smo.pxd describes the state."""
@@ -65,6 +68,7 @@ cdef class WorkingSet:
     def certificate(self, const double[::1] p, const double[::1] errors):
         """`certify`, for Python. Returns the fields of a `Certificate` as a dict."""
         cdef double[::1] scores = np.empty(self.size)
+        self.score(&scores[0])
         return self.certify(&p[0], &errors[0], &scores[0])
 
     cdef int reserve(self, Block block) except -1:
@@ -121,23 +125,47 @@ cdef class WorkingSet:
             return iterate(self, <double*>self.diagonal, limits, stop)
         return iterate(self, <float*>self.diagonal, limits, stop)
 
-    cdef Certificate certify(self, const double* p, const double* errors,
-                             double* scores) noexcept nogil:
-        """Write K beta to `scores`, and judge the variables by the gradients p - scores.
+    cdef void score(self, double* scores) noexcept nogil:
+        """Write K beta to `scores`, from a float64 block."""
+        cdef Py_ssize_t i, count = self.block.size
+        memset(scores, 0, count * sizeof(double))
+        for i in range(count):
+            if self.beta[i] != 0:
+                self.leaf.axpy(self.beta[i], self.line(i), scores, count)
 
-        The working set must be a whole problem, on a float64 block. `errors` bounds the error of
-        each score, or is NULL for none. If a score is not finite, the violation is infinite.
+    cdef void score_float32(self, const double* weights, double* scores,
+                            double* squares) noexcept nogil:
+        """Write K beta to `scores`, and K^2 weights, entry by entry, to `squares`. Both are summed
+        in float64 from a float32 block, and need room for its stride."""
+        cdef const float* lines[SCORED_LINES]
+        cdef double[SCORED_LINES] coef, line_weights
+        cdef Py_ssize_t i, n_lines = 0, count = self.block.size
+        cdef Py_ssize_t padded = round_up(count, 4 * leaves(True).lanes)
+        memset(scores, 0, padded * sizeof(double))
+        memset(squares, 0, padded * sizeof(double))
+        for i in range(count):
+            if self.beta[i] != 0:
+                lines[n_lines] = <const float*>self.line(i)
+                coef[n_lines], line_weights[n_lines] = self.beta[i], weights[i]
+                n_lines += 1
+            if n_lines == SCORED_LINES or (n_lines and i == count - 1):
+                leaves(True).accumulate(lines, n_lines, padded, coef, line_weights, scores, squares)
+                n_lines = 0
+
+    cdef Certificate certify(self, const double* p, const double* errors,
+                             const double* scores) noexcept nogil:
+        """Judge the variables of a whole problem by the gradients p - scores.
+
+        `errors` bounds the error of each score, or is NULL for none. If a score is not finite, the
+        violation is infinite.
         """
         cdef Py_ssize_t i, g, count = self.block.size
         cdef double rise, fall, error, total = 0
         cdef GroupSurvey[2] seen, worst
         cdef Certificate result
         cdef bint finite = True
-        memset(scores, 0, count * sizeof(double))
         for i in range(count):
-            if self.beta[i] != 0:
-                self.leaf.axpy(self.beta[i], self.line(i), scores, count)
-                total += self.beta[i]
+            total += self.beta[i]
         cdef double bias = total if self.bias_variable >= 0 else NAN
         result.objective = objective_of_bias(bias)
         seen[0] = seen[1] = worst[0] = worst[1] = empty_survey()

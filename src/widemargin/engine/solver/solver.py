@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
 from widemargin.core.arrays import Array
+from widemargin.engine.gram.audit import AUDITED_SUMS, passes_audit
 from widemargin.engine.gram.grams import Gram
 from widemargin.engine.runtime.costs import WORTH_CACHING_COST
 from widemargin.engine.runtime.team import Team
@@ -33,7 +35,13 @@ _LEAST_ROWS_TO_SAMPLE = 4000
 _WORKING_SET_SHARE = 0.15
 # Rows that tie for the last place are all kept. If that makes this share, nothing is shrunk.
 _MOST_SHARE_WITH_TIES = 0.9
+# Likely bounds are tried if float64 would take this many times the work of their audit, and so many
+# times in one solve.
+_LEAST_AUDITS_SAVED, _MOST_LIKELY_REFRESHES = 4, 2
 _NOTHING = np.empty(0, np.intp)
+
+Summing = Callable[[Array, Array, Array], Array | None]
+"""Gives bounded sums from the rows, coefficients and columns of `Gram.sums`, or None if it fails."""
 
 
 class Solver(Descent[Array, ActiveSet]):
@@ -69,6 +77,7 @@ class Solver(Descent[Array, ActiveSet]):
         self._working_set = _NOTHING  # the last one, among the active variables
         self._working_set_size = 0
         self._summed_values = 0  # the kernel values that went into scores
+        self._likely_refreshes_left = _MOST_LIKELY_REFRESHES if gram.has_likely_bounds else 0
 
     @property
     def kernel_values(self) -> int:
@@ -76,7 +85,7 @@ class Solver(Descent[Array, ActiveSet]):
 
     def solve(self) -> Solution:
         if self.problem.bounded_scores is None and self.all.n_support:
-            self._recompute(slice(None), self.precise)
+            self._recompute(slice(None), partial(self._sums, precise=self.precise))
         verdict = self._converge()
         everything = self.all
         solution = Solution(
@@ -121,8 +130,9 @@ class Solver(Descent[Array, ActiveSet]):
         has_started = active.n_support > 0 or active.n_free > 0
         if active.n_rows <= _LEAST_ROWS_TO_SAMPLE or has_started:
             return None
-        # A cache computes the whole kernel row of any variable that moves, even within a sample.
-        cheap = self.gram.value_cost < WORTH_CACHING_COST
+        # A cache computes the whole kernel row of any variable that moves, even within a sample,
+        # and a stored row is read whole.
+        cheap = self.gram.value_cost < WORTH_CACHING_COST and not self.gram.is_stored
         # The rows are in order of class and hash, so this is a random sample of each class.
         return np.arange(0, active.n_rows, SAMPLE_STEP) if cheap else None
 
@@ -195,23 +205,50 @@ class Solver(Descent[Array, ActiveSet]):
             active.bounded_scores[:, places] += self._sums(rows, changes, columns, self.precise)
 
     def _refresh(self, margin: float, small: float) -> None:
+        self._renew(self.all.doubtful(margin, small), partial(self._sums, precise=True))
+
+    def _refresh_likely(self, margin: float, small: float) -> float | None:
+        if not self._likely_refreshes_left:
+            return None
+        places = self.all.doubtful(margin, small)
+        if len(places) < _LEAST_AUDITS_SAVED * AUDITED_SUMS:
+            return None
+        self._likely_refreshes_left -= 1
+        if not self._renew(places, self._audited_sums):
+            self._likely_refreshes_left = 0
+            return None
+        self.all.survey()
+        _, errors = self.all.bounded_scores
+        return float(errors[self.all.doubtful(margin, 0.0)].max(initial=0))
+
+    def _renew(self, places: Array, summing: Summing) -> bool:
+        """Recompute these scores, and those of the other support vectors too if their errors would
+        show in the objective. Returns False if `summing` failed at once."""
         everything = self.all
-        places = everything.doubtful(margin, small)
         coef, stale = everything.coefficients(), everything.scores[places]
-        self._recompute(places, True)
+        if not self._recompute(places, summing):
+            return False
         errors = ScoreErrors.measure(coef, places, stale - everything.scores[places])
         if errors.spoil(everything.objective()):
             unchecked = coef != 0
             unchecked[places] = False
-            self._recompute(np.flatnonzero(unchecked), True)
+            self._recompute(np.flatnonzero(unchecked), summing)
+        return True
 
-    def _recompute(self, places: Array | slice, precise: bool) -> None:
-        """Work out the scores at `places` afresh."""
+    def _recompute(self, places: Array | slice, summing: Summing) -> bool:
+        """Work out the scores at `places` afresh, unless `summing` fails. Says whether it did."""
         coef, columns = self.all.coefficients(), self.all.rows[places]
         support = coef.nonzero()[0]
         if len(support) and len(columns):
-            rows = self.all.rows[support]
-            self.all.bounded_scores[:, places] = self._sums(rows, coef[support], columns, precise)
+            if (sums := summing(self.all.rows[support], coef[support], columns)) is None:
+                return False
+            self.all.bounded_scores[:, places] = sums
+        return True
+
+    def _audited_sums(self, rows: Array, coef: Array, columns: Array) -> Array | None:
+        sums, computed = self.gram.likely_sums(rows, coef, columns, self.team)
+        self._summed_values += computed + AUDITED_SUMS * len(rows)
+        return sums if passes_audit(self.gram, rows, coef, columns, sums, self.team) else None
 
     def _sums(self, rows: Array, coef: Array, columns: Array, precise: bool) -> Array:
         sums, computed = self.gram.sums(rows, coef, columns, precise, self.team)

@@ -19,10 +19,9 @@ from typing import NamedTuple
 import numpy as np
 
 from widemargin.core.arrays import Array
-from widemargin.engine import many
 from widemargin.engine.gram.grams import Gram
 from widemargin.engine.gram.plan import Use, planned_gram
-from widemargin.engine.many import solve_batch
+from widemargin.engine.many import most_variables, solve_batch
 from widemargin.engine.runtime.team import Team
 from widemargin.engine.solver.batch import Solutions, repeated, totals
 from widemargin.engine.solver.problem import Problem, Solution
@@ -219,7 +218,8 @@ class FoldSolver:
             scores[places[held]] = shifted[held]
 
         # Folds that are too large for the quick path gain nothing from sharing a batch.
-        count = 1 if len(crowded) == 1 and len(rows) > many.MOST_VARIABLES else self.n_folds
+        is_large = len(crowded) == 1 and len(rows) > most_variables(gram, budget)
+        count = 1 if is_large else self.n_folds
         for first in range(0, folds.max() + 1, count):
             if going.any():
                 solve_folds(first, count)
