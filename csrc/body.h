@@ -23,4 +23,5 @@ static const wm_leaves NAME(leaves) = {
     .lanes = LANES, .width = WIDTH, ENTRY(dense_product), ENTRY(sparse_product), ENTRY(weigh),
     ENTRY(stream),  ENTRY(maps),    ENTRY(step),          ENTRY(partner),        ENTRY(dot),
     ENTRY(axpy),    ENTRY(scatter), ENTRY(chains),        ENTRY(transpose),      ENTRY(accumulate),
+    ENTRY(fetch),
 };

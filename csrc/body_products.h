@@ -36,7 +36,7 @@
 
 LEAF void NAME(six_rows)(const real *rows, size_t row_stride, size_t depth, const real *strip,
                          size_t panel_stride, const real *row_start, const real *column_start,
-                         real *out, size_t out_stride) {
+                         real *out, size_t out_stride, uintptr_t next_slice) {
     /* Long rows come from beyond the second-level cache, so those of the next tile are fetched
      * meanwhile. They may not exist, which is why the address is a number. */
     const uintptr_t next_tile = (uintptr_t)rows + WM_TILE_ROWS * row_stride * sizeof(real);
@@ -47,6 +47,7 @@ LEAF void NAME(six_rows)(const real *rows, size_t row_stride, size_t depth, cons
         for (size_t f = 0; f < depth; f++, panel += panel_stride) {
             ACROSS(CELL_LINE, 0)
             v_prefetch(next_tile + 6 * f * sizeof(real));
+            v_prefetch_far(next_slice + f * LANES * sizeof(real));
             TIMES_6(TILE_ADD)
         }
         PICK(TILE_JOIN, )
@@ -76,13 +77,15 @@ LEAF void NAME(dense_product)(const void *rows, size_t row_stride, size_t n_rows
     do {
         const size_t part = depth - done < slice + slice / 4 ? depth - done : slice;
         const real *lines = (const real *)panel + done * panel_stride;
+        uintptr_t next_slice = (uintptr_t)lines + part * panel_stride * sizeof(real);
         for (size_t i = 0; i < n_rows;) {
             const real *row = (const real *)rows + i * row_stride + done;
             const real *start = row_start && !done ? (const real *)row_start + i : NULL;
             real *result = (real *)out + i * out_stride;
             if (i + 6 <= n_rows) {
                 NAME(six_rows)(row, row_stride, part, lines, panel_stride, start, column_start,
-                               result, out_stride);
+                               result, out_stride, next_slice);
+                next_slice += part * LANES * sizeof(real);
                 i += 6;
             } else {
                 NAME(one_row)(row, part, lines, panel_stride, start, column_start, result);

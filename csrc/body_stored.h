@@ -70,3 +70,7 @@ LEAF void NAME(accumulate)(const float *const *lines, size_t n_lines, size_t n_c
         TIMES_4(ACCUMULATE_STORE)
     }
 }
+
+LEAF void NAME(fetch)(const void *start, size_t n_bytes) {
+    for (size_t done = 0; done < n_bytes; done += 64) v_prefetch_far((uintptr_t)start + done);
+}

@@ -113,6 +113,9 @@ typedef struct {
      * tables, so the float64 one sums them with next to no further rounding. */
     void (*accumulate)(const float *const *lines, size_t n_lines, size_t n_columns,
                        const void *coef, const void *weights, void *sums, void *squares);
+
+    /* A hint that so many bytes will soon be read. */
+    void (*fetch)(const void *start, size_t n_bytes);
 } wm_leaves;
 
 typedef struct {

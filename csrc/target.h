@@ -23,6 +23,10 @@
 #define v_prefetch(address) (void)(address)
 #endif
 
+#ifndef v_prefetch_far
+#define v_prefetch_far v_prefetch
+#endif
+
 #define PICK(narrow, wide) narrow
 #include "body.h"
 #undef PICK

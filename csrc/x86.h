@@ -12,6 +12,7 @@
 #define v_stream OP(stream)
 #define v_streamed _mm_sfence
 #define v_prefetch(address) _mm_prefetch((const char *)(address), _MM_HINT_T0)
+#define v_prefetch_far(address) _mm_prefetch((const char *)(address), _MM_HINT_T1)
 #endif
 #define v_load OP(loadu)
 #define v_store OP(storeu)

@@ -20,7 +20,7 @@ _LEAST_RUN = 256
 
 
 class ClassBlock(NamedTuple):
-    """The first three fields are as in `stored_block`."""
+    """The first three fields are as in `stored_classes`."""
 
     rows: Array
     edges: list[int]

@@ -209,7 +209,7 @@ class Fitter:
 
     def _stored(self, block: ClassBlock, storage: Storage, team: Team) -> Gram:
         assert isinstance(self.gram, FeatureGram)
-        gram = plan.stored_block(self.gram, storage, block.rows, block.edges, block.split, team)
+        gram = plan.stored_classes(self.gram, storage, block.rows, block.edges, block.split, team)
         self.n_shared_values += gram.computed
         return gram
 

@@ -14,16 +14,17 @@ from widemargin.engine.runtime.costs import FORECAST_SPACING_COST
 from widemargin.engine.runtime.team import Team
 from widemargin.engine.solver.policy import LEAST_ROOM, fits_float32
 from widemargin.engine.solver.problem import Problem
-from widemargin.engine.solver.rounds import Budget
+from widemargin.engine.solver.rounds import WHOLE_SIZE, Budget
 from widemargin.engine.solver.solver import Solver
 
 from .coefficient_layout import pair_rows
 
-_SAMPLE_ROWS, _MOST_SAMPLES = 200, 8
+_SAMPLE_ROWS, _MOST_SAMPLES = WHOLE_SIZE // 2 - 1, 8  # Even a regression is one working set.
 _STEPS_A_ROW = 20  # A sample needs to be solved only roughly.
-# On demand, kernel rows are computed for this many times the support vectors. A problem's working
-# sets and its Python cost as much as so many more rows.
-_ROWS_A_SUPPORT_VECTOR, _OVERHEAD_ROWS = 1.25, 400
+_SLOWER_IF_FREE = 1.5
+# On demand, a problem costs as much as computing the kernel rows of this many times its support
+# vectors, and of so many more for its Python.
+_ROWS_A_SUPPORT_VECTOR, _OVERHEAD_ROWS = 1.65, 400
 
 Pose = Callable[[Array, Array], Problem]
 """Makes the problem of some rows of a pair, given them and their signs."""
@@ -58,8 +59,11 @@ def _probe(
     solution = Solver(problem, gram, budget, team).solve()
     support = solution.coef.nonzero()[0]
     share = len(support) / len(chosen)
-    # Support vectors tend to grow as the rows to the power of their share in a small sample.
-    growth = step**share
+    _, _, lo, hi = problem.variables
+    n_free = np.count_nonzero((lo < solution.beta) & (solution.beta < hi))
+    # Support vectors tend to grow as a power of the rows: their share in a small sample, or less
+    # than that if they are free.
+    growth = step ** (share ** (1 + _SLOWER_IF_FREE * n_free / max(len(support), 1)))
     if not (gram.has_likely_bounds and fits_float32(problem.variables[:2])):
         return share * growth / step, math.inf
     terms = problem.rows[support], solution.coef[support]

@@ -3,6 +3,11 @@ from libc.stdint cimport int32_t
 from widemargin.engine.rows.rows cimport Rows
 
 
+cdef enum:
+    # A line that `fill` gives stays valid until this many more have been asked for.
+    LASTING_LINES = 8
+
+
 cdef class Block:
     cdef readonly Py_ssize_t size, stride, n_filled
     cdef readonly bint precise
@@ -31,6 +36,8 @@ cdef class LazyBlock(Block):
 cdef class StoredBlock(Block):
     cdef const float[:, :] narrow
     cdef const double[:, :] wide
+    cdef bint is_wide, keeps_lines
+    cdef Py_ssize_t n_bytes
     # Where each run of consecutive rows starts in `index`, and where the last ends.
     cdef Py_ssize_t[::1] run_starts
     cdef Py_ssize_t n_runs

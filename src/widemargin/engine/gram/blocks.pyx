@@ -13,6 +13,8 @@ from .packs cimport item_size
 
 cdef enum:
     LEAST_RUN = 16  # Shorter runs of values are copied more quickly one by one.
+    # Lines that would outgrow the caches are read as quickly from a matrix as from a copy.
+    MOST_COPIED_BYTES = 8_000_000
 
 
 cdef inline Py_ssize_t stride_of(Py_ssize_t size, bint precise) noexcept nogil:
@@ -168,44 +170,60 @@ cdef void multiply(LazyBlock block, Py_ssize_t row, floating* line) noexcept nog
 
 
 cdef class StoredBlock(Block):
-    """Copies each line from a matrix, in the matrix's precision, when it is first wanted."""
+    """Copies lines from a matrix. A small block keeps each. A large one has room for only the last
+    few, and copies a line each time that it is wanted."""
 
-    def __init__(self, matrix, index, memory):
-        precise = matrix.dtype == np.float64
-        if precise:
+    def __init__(self, matrix, index, bint precise):
+        self.is_wide = matrix.dtype == np.float64
+        if self.is_wide:
             self.wide = matrix
         else:
             self.narrow = matrix
         self.run_starts = np.empty(len(index) + 1, np.intp)
-        Block.__init__(self, index, precise, memory)
+        few_lines = (LASTING_LINES + 2) * stride_of(len(index), precise) * item_size(precise)
+        self.n_bytes = max(few_lines, min(block_bytes(len(index), precise), MOST_COPIED_BYTES))
+        Block.__init__(self, index, precise, np.empty(self.n_bytes + 64, np.uint8))
 
     cdef void cover(self, const Py_ssize_t* index, Py_ssize_t size) noexcept nogil:
         cdef Py_ssize_t i, row
         Block.cover(self, index, size)
+        self.keeps_lines = (size + 1) * self.stride * item_size(self.precise) <= <size_t>self.n_bytes
         self.n_runs = 0
         for i in range(size):
             row = index[i]
-            self.diagonal[i] = self.wide[row, row] if self.precise else self.narrow[row, row]
+            self.diagonal[i] = self.wide[row, row] if self.is_wide else self.narrow[row, row]
             self.run_starts[self.n_runs] = i
             self.n_runs += i == 0 or row != index[i - 1] + 1
         self.run_starts[self.n_runs] = size
 
     cdef const void* fill(self, Py_ssize_t row) noexcept nogil:
-        if self.precise:
+        if not self.keeps_lines and self.n_filled > LASTING_LINES:
+            self.n_filled = 0
+        if self.is_wide:
             copy_line(self, &self.wide[self.index[row], 0], <double*>self.next_line())
+        elif self.precise:
+            copy_line(self, &self.narrow[self.index[row], 0], <double*>self.next_line())
         else:
             copy_line(self, &self.narrow[self.index[row], 0], <float*>self.next_line())
-        return Block.fill(self, row)
+        cdef const void* line = Block.fill(self, row)
+        if not self.keeps_lines:
+            self.lines[row] = NULL
+        return line
 
 
-cdef inline void copy_line(StoredBlock block, const floating* stored,
+ctypedef fused stored_value:
+    float
+    double
+
+
+cdef inline void copy_line(StoredBlock block, const stored_value* stored,
                            floating* line) noexcept nogil:
     """Rows are in order of class, so a class pair's line is just two runs of the stored one."""
     cdef const Py_ssize_t* index = &block.index[0]
     cdef Py_ssize_t j, run
-    if block.size < LEAST_RUN * block.n_runs:
+    if block.size < LEAST_RUN * block.n_runs or sizeof(stored_value) != sizeof(floating):
         for j in range(block.size):
-            line[j] = stored[index[j]]
+            line[j] = <floating>stored[index[j]]
         return
     for run in range(block.n_runs):
         j = block.run_starts[run]

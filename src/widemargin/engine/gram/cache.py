@@ -8,12 +8,15 @@ from widemargin.core.arrays import Array
 from widemargin.engine.runtime.team import Team
 
 from .blocks import Block, StoredBlock
-from .grams import FeatureGram, Gram, LineSource, empty_block, strip_sums
+from .grams import FeatureGram, Gram, LineSource, strip_sums
 from .matrices import aligned_matrix, store
-from .stored import STRIP_COLUMNS, Combining, Completing, Gathering, StoredAccumulating
+from .stored import STRIP_COLUMNS, Combining, Completing, Weighing
 from .stored_grams import places_of
 
 MOST_KEPT_VALUES = 2**33  # `Combining` counts panels in 32 bits.
+# A row is idle once so many sums have not read it. With fewer, rows that take turns in the working
+# set would keep ousting each other.
+_IDLE_SUMS = 6
 
 
 class KeptRows(Gram):
@@ -23,7 +26,7 @@ class KeptRows(Gram):
     of the other lines. The rest, and all float64 values, are computed each time.
     """
 
-    allows_float32 = True
+    allows_float32 = keeps_rows = True
 
     def __init__(self, source: FeatureGram, rows: Array, matrix: Array) -> None:
         self._source, self.rows, self.matrix = source, rows, matrix
@@ -41,12 +44,10 @@ class KeptRows(Gram):
         kept, missing = np.flatnonzero(slots >= 0), np.flatnonzero(slots < 0)
         if out.dtype == np.float64 or len(missing) > 2 * len(kept):
             return self.source.block(rows, out, team)
-        team.run(Gathering(self.matrix, slots[kept], self.places[rows], out, kept))
-        if not len(missing):
-            return 0
         square = np.empty((len(missing), len(missing)), np.float32)
         computed = self.source.block(rows[missing], square, team)
-        team.run(Completing(out, kept, missing, square))
+        columns = self.places[rows]
+        team.run(Completing(self.matrix, slots[kept], columns, out, kept, missing, square))
         return computed
 
     def sums(
@@ -67,16 +68,16 @@ class KeptRows(Gram):
     def likely_sums(
         self, rows: Array, coef: Array, columns: Array, team: Team
     ) -> tuple[Array, int]:
-        rounding, slots = self.source.rounding(False), self.slots[rows]
+        # By symmetry, a column's sum is the product of its own row with the coefficients.
+        rounding, slots = self.source.rounding(False), self.slots[columns]
         weights, kept, missing = rounding.likely_weights(rows, coef), slots >= 0, slots < 0
-        strips, in_strips = self._strips(columns)
-        out = strip_sums(len(strips) * STRIP_COLUMNS)
-        terms = coef[kept], weights[kept]
-        team.run(StoredAccumulating(self.matrix, slots[kept], *terms, strips, out))
-        out = out.take(in_strips, axis=1)
-        terms = coef[missing], weights[missing]
-        out += self.source.accumulated(rows[missing], *terms, columns, team)
-        return rounding.likely_bound(out, weights, columns), int(missing.sum()) * len(columns)
+        out = np.empty((2, len(columns)))
+        job = Weighing(self.matrix, slots[kept], self.places[rows], coef, weights)
+        team.run(job)
+        out[:, kept] = job.sums
+        if n_missing := int(np.count_nonzero(missing)):
+            out[:, missing] = self.source.accumulated(rows, coef, weights, columns[missing], team)
+        return rounding.likely_bound(out, weights, columns), n_missing * len(rows)
 
     def _strips(self, columns: Array) -> tuple[Array, Array]:
         """The strips of the matrix that hold these rows' columns, and where each of those columns
@@ -97,9 +98,15 @@ class Float32Gram(KeptRows):
         super().__init__(source, rows, matrix)
         self.slots = self.places
 
+    def stores(self, precise: bool) -> bool:
+        return not precise
+
+    def stored_block(self, rows: Array, precise: bool) -> Block:
+        return StoredBlock(self.matrix, self.places[rows], False)
+
     def line_source(self) -> LineSource:
         def new_block(size: int) -> Block:
-            return StoredBlock(self.matrix, *empty_block(size, False))
+            return StoredBlock(self.matrix, np.zeros(size, np.intp), False)
 
         rounding = self.source.rounding(False)
         terms = rounding.likely_noise, rounding.own_factors
@@ -109,14 +116,19 @@ class Float32Gram(KeptRows):
 class CachedGram(KeptRows):
     """Keeps up to `capacity` rows.
 
-    A row is kept when its variable first moves, since every other row must then learn of the
-    move sooner or later. Once the cache is full, further rows are computed afresh each time.
+    A row is kept when its variable moves, since every other row must then learn of the move sooner
+    or later. In a full cache it takes the place of the row that has been idle longest. If none is
+    idle, it is computed afresh each time.
     """
 
     def __init__(self, source: FeatureGram, rows: Array, capacity: int) -> None:
         capacity = min(capacity, len(rows), MOST_KEPT_VALUES // len(rows))
         super().__init__(source, rows, aligned_matrix(capacity, len(rows), np.float32))
-        self.value_cost, self.n_kept = source.value_cost, 0
+        self.value_cost = source.value_cost
+        self._n_sums = 0
+        # For each slot, its row or -1, and the number of the last sum that read it.
+        self._holders = np.full(capacity, -1, np.intp)
+        self._last_read = np.full(capacity, -_IDLE_SUMS)
 
     @property
     def uncached(self) -> Gram:
@@ -131,9 +143,15 @@ class CachedGram(KeptRows):
 
     def _admit(self, rows: Array, team: Team) -> int:
         """Keep as many of these rows as there is room for. Returns how many are new."""
-        new = rows[self.slots[rows] < 0][: len(self.matrix) - self.n_kept]
-        self.slots[new] = slots = np.arange(self.n_kept, self.n_kept + len(new))
-        self.n_kept += len(new)
+        self._n_sums += 1
+        slots = self.slots[rows]
+        self._last_read[slots[slots >= 0]] = self._n_sums
+        idle = np.flatnonzero(self._last_read <= self._n_sums - _IDLE_SUMS)
+        new = np.unique(rows[slots < 0])[: len(idle)]
+        taken = idle[np.argsort(self._last_read[idle], kind="stable")[: len(new)]]
+        evicted = self._holders[taken]
+        self.slots[evicted[evicted >= 0]] = -1
+        self.slots[new], self._holders[taken], self._last_read[taken] = taken, new, self._n_sums
         features = self.source.rows
-        store(features, new, features, self.rows, self.matrix, team, slots)
+        store(features, new, features, self.rows, self.matrix, team, taken)
         return len(new)

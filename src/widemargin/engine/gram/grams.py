@@ -54,6 +54,8 @@ class Gram(ABC):
     """Roughly the cycles that one value takes."""
     is_built_in = False
     is_stored = False
+    keeps_rows = False
+    """Whether float32 sums read whole rows that it has kept."""
     is_linear = False
     """Whether sums go through a weight vector, and need no kernel values."""
     uneven = False
@@ -96,6 +98,14 @@ class Gram(ABC):
         """A block that computes only the lines that are used. It needs `cheap_lines`."""
         raise NotImplementedError
 
+    def stores(self, precise: bool) -> bool:
+        """Whether it holds all the values for a block of this precision."""
+        return False
+
+    def stored_block(self, rows: Array, precise: bool) -> Block:
+        """A block that reads lines as they are used. It needs `stores`."""
+        raise NotImplementedError
+
     def line_source(self) -> LineSource | None:
         """None if single lines are costly, or need Python."""
         return None
@@ -103,11 +113,6 @@ class Gram(ABC):
     def bytes_to_store(self, n_rows: int) -> float:
         """The most memory that storing the values of so many rows in float64 takes."""
         return 8.0 * n_rows**2
-
-
-def empty_block(size: int, precise: bool = True) -> tuple[Array, Array]:
-    """Rows and memory for a block that will be given other rows."""
-    return np.zeros(size, np.intp), np.empty(block_bytes(size, precise), np.uint8)
 
 
 def strip_sums(n_columns: int) -> Array:
@@ -152,8 +157,8 @@ class FeatureGram(Gram):
 
     def line_source(self) -> LineSource | None:
         def new_block(size: int) -> Block:
-            rows, memory = empty_block(size)
-            return LazyBlock(self.rows, rows, True, memory)
+            memory = np.empty(block_bytes(size, True), np.uint8)
+            return LazyBlock(self.rows, np.zeros(size, np.intp), True, memory)
 
         return LineSource(new_block, None, *self.error_terms(), True) if self.cheap_lines else None
 

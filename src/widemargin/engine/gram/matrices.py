@@ -15,9 +15,9 @@ from .packs import Pack, value_cost
 from .tiles import Storing
 
 _PACK_ENTRIES = 2**19  # About so many entries of a pack stay in cache.
-# Every pack has the other rows transposed again, so one of long rows may take up to this many times
-# those entries, to hold this many rows.
-_LONG_PACK_FACTOR, _LONG_PACK_ROWS = 8, 3072
+# Every pack has the other rows transposed again, which for long rows costs more than fetching the
+# pack from memory. So a pack of those may have this many times the entries.
+_LONG_ROW, _LONG_PACK_FACTOR = 64, 16
 _MOST_PACK_ROWS, _TILE_ROWS = 8192, 48
 
 
@@ -33,8 +33,10 @@ def aligned_matrix(n_rows: int, n_columns: int, dtype: type) -> Array:
 def slabs(rows: Rows, count: int) -> list[slice]:
     """The runs of `count` rows that are packed at a time."""
     fitting = int(_PACK_ENTRIES / (rows.mean_length + 1))
-    long_rows = min(_LONG_PACK_FACTOR * fitting, _LONG_PACK_ROWS)
-    most = max(_TILE_ROWS, long_rows, min(fitting, _MOST_PACK_ROWS))
+    if rows.mean_length > _LONG_ROW:
+        most = max(_TILE_ROWS, _LONG_PACK_FACTOR * fitting)
+    else:
+        most = min(fitting, _MOST_PACK_ROWS)
     if count <= most:
         return [slice(0, most)] if count else []
     # The runs are of like size, and of whole tiles.

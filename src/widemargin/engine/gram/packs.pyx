@@ -126,6 +126,7 @@ cdef class Packing(Job):
     cdef void run(self, Py_ssize_t start, Py_ssize_t stop, char* scratch) noexcept nogil:
         cdef Py_ssize_t i
         for i in range(start, stop):
+            self.pack.rows.fetch(self.pack.index[min(i + 1, stop - 1)])
             if self.pack.precise:
                 pack_row(self.pack, i, <double*>self.pack.values, <double*>scratch)
             else:

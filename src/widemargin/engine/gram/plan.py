@@ -19,7 +19,9 @@ from .grams import FeatureGram, Gram
 from .matrices import aligned_matrix, store_mirrored
 from .stored_grams import SharedGram, StoredGram, places_of
 
-_MEMORY_SHARE = 0.75  # for kept values. The rest is for working sets and their factorisations.
+# The shares of the memory for kept values. The rest is for working sets and their factorisations,
+# which a stored matrix seldom needs.
+_CACHED_SHARE, _STORED_SHARE = 0.75, 0.85
 _SMALL_ROWS = 400  # So few are one float64 block, which costs less to keep than to compute twice.
 
 
@@ -57,7 +59,7 @@ def choose_storage(gram: Gram, use: Use, n_rows: int, memory: float) -> Storage:
         return Storage.CACHE if caches else Storage.AS_IT_IS
     if use is Use.FOLDS:
         stores = n_rows <= _SMALL_ROWS and gram.line_source() is None
-    elif gram.is_linear or gram.bytes_to_store(n_rows) > _MEMORY_SHARE * memory:
+    elif gram.is_linear or gram.bytes_to_store(n_rows) > _STORED_SHARE * memory:
         stores = False
     else:
         stores = cost > costs.WORTH_STORING_SEARCH_COST or gram.is_stored
@@ -89,7 +91,7 @@ def choose_fit_storage(
 
 def most_stored_rows(storage: Storage, memory: float) -> int:
     item_bytes = 4 if storage is Storage.STORE_FLOAT32 else 8
-    return math.isqrt(int(min(_MEMORY_SHARE * memory / item_bytes, MOST_KEPT_VALUES)))
+    return math.isqrt(int(min(_STORED_SHARE * memory / item_bytes, MOST_KEPT_VALUES)))
 
 
 def planned_gram(gram: Gram, use: Use, rows: Array, memory: float, team: Team) -> Gram:
@@ -97,7 +99,7 @@ def planned_gram(gram: Gram, use: Use, rows: Array, memory: float, team: Team) -
     storage = choose_storage(gram, use, len(rows), memory)
     if storage is Storage.CACHE:
         assert isinstance(gram, FeatureGram)  # Only a built-in kernel allows float32.
-        return CachedGram(gram, rows, int(_MEMORY_SHARE * memory / (4 * len(rows))))
+        return CachedGram(gram, rows, int(_CACHED_SHARE * memory / (4 * len(rows))))
     return stored(gram, rows, team) if storage is Storage.STORE else gram
 
 
@@ -115,7 +117,7 @@ def stored(gram: Gram, rows: Array, team: Team) -> StoredGram:
     return kept
 
 
-def stored_block(
+def stored_classes(
     gram: FeatureGram, storage: Storage, rows: Array, edges: list[int], split: int, team: Team
 ) -> Gram:
     """The values among the sorted `rows` that are needed by problems of two runs each.

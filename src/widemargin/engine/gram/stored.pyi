@@ -18,10 +18,20 @@ class Combining(Job):
         self, matrix: Array, rows: Array, coef: Array, strips: Array, out: Array
     ) -> None: ...
 
-class StoredAccumulating(Job):
+class Weighing(Job):
+    sums: Array
     def __init__(
-        self, matrix: Array, rows: Array, coef: Array, weights: Array, strips: Array, out: Array
+        self, matrix: Array, rows: Array, columns: Array, coef: Array, weights: Array
     ) -> None: ...
 
-class Completing(Job):
-    def __init__(self, matrix: Array, known: Array, missing: Array, square: Array) -> None: ...
+class Completing(Gathering):
+    def __init__(
+        self,
+        matrix: Array,
+        rows: Array,
+        columns: Array,
+        out: Array,
+        places: Array,
+        missing: Array,
+        square: Array,
+    ) -> None: ...

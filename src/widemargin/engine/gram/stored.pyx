@@ -15,7 +15,8 @@ cdef enum:
     # and shorter ones share out among more threads.
     SUMMED_COLUMNS = 512
     STREAMED_COLUMNS = 2048
-    LINE_VALUES = 16  # the float32 values in a cache line
+    MIRRORED_ROWS = 32  # So many gathered rows are still in cache when their columns are read.
+    SIDE_BY_SIDE = 4  # rows that are read together, so that their cache misses overlap
 
 
 cdef class Reading(Job):
@@ -129,94 +130,109 @@ cdef enum:
 STRIP_COLUMNS = STRIP
 
 
-cdef class Streaming(Job):
-    """A job over some `rows` of an `aligned_matrix` of float32, and over the strips of its columns
-    that have the numbers `strips`. `out` has two rows, with those strips side by side."""
+cdef class Combining(Job):
+    """out[s] += sum_i coef[s, i] * matrix[rows[i]], for an `aligned_matrix` of float32, and for the
+    strips of its columns that have the numbers `strips`. `out` has those strips side by side.
+
+    The sums round no worse than a tile's.
+    """
 
     cdef const float[:, :] matrix
-    cdef const Py_ssize_t[::1] rows, strips
-    cdef double[:, ::1] out
-
-    cdef int open(self, matrix, rows, strips, out) except -1:
-        self.matrix, self.rows, self.strips, self.out = matrix, rows, strips, out
-        self.divide(len(strips), STORED_STREAM_COST * STRIP * len(rows), STREAMED_COLUMNS // STRIP)
-        return 0
-
-    cdef void run(self, Py_ssize_t start, Py_ssize_t stop, char* scratch) noexcept nogil:
-        cdef Py_ssize_t first = 0, strip, n_rows = self.rows.shape[0]
-        while first < n_rows:
-            for strip in range(start, stop):
-                self.add(first, min(STREAMS, n_rows - first), self.strips[strip] * STRIP,
-                         strip * STRIP)
-            first += STREAMS
-
-    cdef void add(self, Py_ssize_t first, Py_ssize_t count, Py_ssize_t column,
-                  Py_ssize_t place) noexcept nogil:
-        """Add `count` of the rows, from `first`, in the strip at `column`, to out[:, place:]."""
-        pass
-
-
-cdef class Combining(Streaming):
-    """out[s] += sum_i coef[s, i] * matrix[rows[i]]. The sums round no worse than a tile's."""
-
+    cdef const Py_ssize_t[::1] strips
     cdef const int32_t[::1] places
     cdef const float[:, ::1] coef
+    cdef double[:, ::1] out
 
     def __init__(self, matrix, rows, coef, strips, out):
-        self.open(matrix, rows, strips, out)
+        self.matrix, self.strips, self.out = matrix, strips, out
         self.coef = coef.astype(np.float32, order="C")
         self.places = (rows * (matrix.strides[0] // (4 * leaves(False).width))).astype(np.int32)
-
-    cdef void add(self, Py_ssize_t first, Py_ssize_t count, Py_ssize_t column,
-                  Py_ssize_t place) noexcept nogil:
-        cdef Py_ssize_t panel, s, width = leaves(False).width
-        cdef const float* strip = &self.matrix[0, 0] + column
-        for panel in range(STRIP // width):
-            for s in range(2):
-                leaves(False).weigh(&self.coef[s, first], &self.places[first], count,
-                                    strip + panel * width, &self.out[s, place + panel * width],
-                                    width)
-
-
-cdef class StoredAccumulating(Streaming):
-    """With k = matrix[rows[i]], and in float64 arithmetic:
-    out[0] += sum_i coef[i] * k, and out[1] += sum_i weights[i] * k^2."""
-
-    cdef const double[::1] coef, weights
-
-    def __init__(self, matrix, rows, coef, weights, strips, out):
-        self.open(matrix, rows, strips, out)
-        self.coef, self.weights = coef, weights
-
-    cdef void add(self, Py_ssize_t first, Py_ssize_t count, Py_ssize_t column,
-                  Py_ssize_t place) noexcept nogil:
-        cdef const float* lines[STREAMS]
-        cdef Py_ssize_t i
-        for i in range(count):
-            lines[i] = &self.matrix[self.rows[first + i], 0] + column
-        leaves(True).accumulate(lines, count, STRIP, &self.coef[first], &self.weights[first],
-                                &self.out[0, place], &self.out[1, place])
-
-
-cdef class Completing(Job):
-    """Fills the rows `missing` of a symmetric matrix from its rows `known`, and from `square`,
-    which holds the values among the missing."""
-
-    cdef float[:, :] matrix
-    cdef const float[:, :] square
-    cdef const Py_ssize_t[::1] known, missing
-
-    def __init__(self, matrix, known, missing, square):
-        self.matrix, self.known, self.missing, self.square = matrix, known, missing, square
-        self.divide(len(missing), STORED_COPY_COST * (len(known) + len(missing)), LINE_VALUES)
+        self.divide(len(strips), STORED_STREAM_COST * STRIP * len(rows), STREAMED_COLUMNS // STRIP)
 
     cdef void run(self, Py_ssize_t start, Py_ssize_t stop, char* scratch) noexcept nogil:
-        cdef Py_ssize_t i, j, row
-        for j in range(self.known.shape[0]):
-            row = self.known[j]
-            for i in range(start, stop):
-                self.matrix[self.missing[i], row] = self.matrix[row, self.missing[i]]
-        for i in range(start, stop):
-            row = self.missing[i]
+        cdef Py_ssize_t first = 0, strip, n_rows = self.places.shape[0]
+        while first < n_rows:
+            for strip in range(start, stop):
+                self.add(first, min(STREAMS, n_rows - first), strip)
+            first += STREAMS
+
+    cdef inline void add(self, Py_ssize_t first, Py_ssize_t count, Py_ssize_t strip) noexcept nogil:
+        cdef Py_ssize_t panel, s, width = leaves(False).width
+        cdef const float* values = &self.matrix[0, 0] + self.strips[strip] * STRIP
+        for panel in range(STRIP // width):
+            for s in range(2):
+                leaves(False).weigh(
+                    &self.coef[s, first], &self.places[first], count, values + panel * width,
+                    &self.out[s, strip * STRIP + panel * width], width)
+
+
+cdef class Weighing(Reading):
+    """With k = matrix[rows[i], columns[j]] in float32, and in float64 arithmetic:
+    sums[0, i] = sum_j coef[j] * k, and sums[1, i] = sum_j weights[j] * k^2."""
+
+    cdef readonly object sums
+    cdef double[:, ::1] out
+    cdef const double[::1] coef, weights
+
+    def __init__(self, matrix, rows, columns, coef, weights):
+        self.open(matrix, rows, columns)
+        self.coef, self.weights = coef, weights
+        self.out = self.sums = np.empty((2, len(rows)))
+        self.divide(len(rows), STORED_SUM_COST * len(columns), SIDE_BY_SIDE)
+
+    cdef void run(self, Py_ssize_t start, Py_ssize_t stop, char* scratch) noexcept nogil:
+        cdef const float* lines[SIDE_BY_SIDE]
+        cdef double[SIDE_BY_SIDE] totals, squares
+        cdef const Py_ssize_t* columns = &self.columns[0]
+        cdef const double* coef = &self.coef[0]
+        cdef const double* weights = &self.weights[0]
+        cdef Py_ssize_t first = start, j, r
+        cdef double value
+        while first < stop:
+            for r in range(SIDE_BY_SIDE):
+                lines[r] = &self.narrow[self.rows[min(first + r, stop - 1)], 0]
+                totals[r] = squares[r] = 0
+            for j in range(self.columns.shape[0]):
+                for r in range(SIDE_BY_SIDE):
+                    value = lines[r][columns[j]]
+                    totals[r] += coef[j] * value
+                    squares[r] += weights[j] * (value * value)
+            for r in range(min(SIDE_BY_SIDE, stop - first)):
+                self.out[0, first + r], self.out[1, first + r] = totals[r], squares[r]
+            first += SIDE_BY_SIDE
+
+
+cdef class Completing(Gathering):
+    """Fills the float32 symmetric matrix `out`. Its rows `places` are gathered, which also gives the
+    rows `missing` their values in those columns. `square` holds the values among the missing."""
+
+    cdef const float[:, :] square
+    cdef const Py_ssize_t[::1] missing
+
+    def __init__(self, matrix, rows, columns, out, places, missing, square):
+        Gathering.__init__(self, matrix, rows, columns, out, places)
+        self.missing, self.square = missing, square
+        self.divide(len(columns), STORED_COPY_COST * len(columns), MIRRORED_ROWS)
+
+    cdef void run(self, Py_ssize_t start, Py_ssize_t stop, char* scratch) noexcept nogil:
+        cdef Py_ssize_t i, j, last, n_known = self.rows.shape[0]
+        cdef float* line
+        while start < min(stop, n_known):
+            last = min(start + MIRRORED_ROWS, stop, n_known)
+            Gathering.run(self, start, last, scratch)
+            self.mirror(start, last)
+            start = last
+        for i in range(start - n_known, stop - n_known):
+            line = &self.out32[self.missing[i], 0]
             for j in range(self.missing.shape[0]):
-                self.matrix[row, self.missing[j]] = self.square[i, j]
+                line[self.missing[j]] = self.square[i, j]
+
+    cdef void mirror(self, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
+        cdef const Py_ssize_t* places = &self.places[0]
+        cdef Py_ssize_t i, j, stride = self.out32.strides[0] // sizeof(float)
+        cdef const float* column
+        cdef float* line
+        for i in range(self.missing.shape[0]):
+            column, line = &self.out32[0, self.missing[i]], &self.out32[self.missing[i], 0]
+            for j in range(start, stop):
+                line[places[j]] = column[places[j] * stride]

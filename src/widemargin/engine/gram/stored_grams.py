@@ -12,7 +12,7 @@ from widemargin.engine.runtime import costs
 from widemargin.engine.runtime.team import Team
 
 from .blocks import Block, StoredBlock
-from .grams import FeatureGram, Gram, LineSource, empty_block
+from .grams import FeatureGram, Gram, LineSource
 from .rounding import ROUNDOFF
 from .stored import Adding, Gathering
 
@@ -35,12 +35,16 @@ class StoredGram(Gram):
     def __init__(self, matrix: Array, order: Array) -> None:
         self.matrix, self.order = matrix, order
 
-    def line_source(self) -> LineSource | None:
-        def new_block(size: int) -> Block:
-            return StoredBlock(self.matrix, *empty_block(size))
+    def stores(self, precise: bool) -> bool:
+        return precise
 
-        if self.matrix.dtype != np.float64:
-            return None
+    def stored_block(self, rows: Array, precise: bool) -> Block:
+        return StoredBlock(self.matrix, self.order[rows], True)
+
+    def line_source(self) -> LineSource:
+        def new_block(size: int) -> Block:
+            return StoredBlock(self.matrix, np.zeros(size, np.intp), True)
+
         return LineSource(new_block, self.order, *self.error_terms, False)
 
     def bytes_to_store(self, n_rows: int) -> float:

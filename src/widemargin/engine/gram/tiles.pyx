@@ -154,6 +154,7 @@ cdef void fill_panel(Sweep job, Panel* panel, floating* lines) noexcept nogil:
         row = job.index[panel.start + j]
         (<floating*>panel.offsets)[j] = <floating>job.others.offset[row]
         if job.staged_bytes:
+            job.others.fetch(job.index[panel.start + min(j + 1, panel.count - 1)])
             stage(job, panel, j, lines)
         else:
             count = job.others.read(row, panel.buffer, &values, &features)

@@ -28,6 +28,7 @@ cdef class Rows:
                          const int32_t** features) noexcept nogil
     cdef void write(self, Py_ssize_t row, Py_ssize_t start, Py_ssize_t count, void* out,
                     bint precise) noexcept nogil
+    cdef void fetch(self, Py_ssize_t row) noexcept nogil
     cdef void apply_map(self, void* values, Py_ssize_t n_rows, Py_ssize_t n_columns,
                         const void* row_offsets, const void* column_offsets,
                         bint precise) noexcept nogil

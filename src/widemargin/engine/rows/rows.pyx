@@ -103,6 +103,11 @@ cdef class Rows:
         else:
             write_entries(self, row, start, count, <float*>out)
 
+    cdef void fetch(self, Py_ssize_t row) noexcept nogil:
+        """A hint that this row will soon be read. The CPU cannot foresee the order of the rows."""
+        if not (self.sparse or self.copied):
+            self.table.fetch(self.order[row])
+
     cdef void apply_map(self, void* values, Py_ssize_t n_rows, Py_ssize_t n_columns,
                         const void* row_offsets, const void* column_offsets,
                         bint precise) noexcept nogil:
@@ -195,6 +200,7 @@ cdef class Measuring(Job):
         cdef Py_ssize_t row, count
         cdef double half_norm, offset
         for row in range(start, stop):
+            self.rows.fetch(min(row + 1, stop - 1))
             count = self.rows.read(
                 row, &self.rows.copy[row, 0] if self.copying else <double*>scratch, &values,
                 &features)

@@ -160,6 +160,7 @@ cdef class Compressing(Scan):
     """Counts each row's entries off the centre into `indptr`, or, once `filling`, stores them."""
 
     cdef const Py_ssize_t[::1] order
+    cdef const Py_ssize_t[::1] places  # in `order`, as the rows lie in memory
     cdef const int32_t[::1] shifted
     cdef const double[::1] centre, scale
     cdef int64_t[::1] indptr
@@ -174,8 +175,9 @@ cdef class Compressing(Scan):
         cdef const double* centre = &self.centre[0]
         cdef const double* values
         cdef const int32_t* features
-        cdef Py_ssize_t place, e, count, kept, at
-        for place in range(start, stop):
+        cdef Py_ssize_t item, place, e, count, kept, at
+        for item in range(start, stop):
+            place = self.places[item]
             count = self.table.read(self.order[place], <double*>scratch, &values, &features)
             kept = 0
             if features == NULL and not self.filling:
@@ -200,6 +202,7 @@ def compress(Table table not None, order, centre, scale, team):
     cdef Compressing job = Compressing()
     job.cover(table, len(order), 1)
     job.order, job.centre, job.scale = order, centre, scale
+    job.places = np.arange(len(order)) if table.sparse else np.argsort(order)
     job.shifted = np.append(np.flatnonzero(centre), table.n_features).astype(np.int32)
     job.scratch_bytes += (table.longest + job.shifted.shape[0] + 1) * 2 * sizeof(double)
     job.indptr = indptr = np.zeros(len(order) + 1, np.int64)

@@ -14,3 +14,4 @@ cdef class Table:
 
     cdef Py_ssize_t read(self, Py_ssize_t row, double* buffer, const double** values,
                          const int32_t** features) noexcept nogil
+    cdef void fetch(self, Py_ssize_t row) noexcept nogil

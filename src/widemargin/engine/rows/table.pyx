@@ -2,7 +2,12 @@
 
 import numpy as np
 
+from widemargin.engine.runtime.simd cimport leaves
+
 from widemargin.core.arrays import Csr
+
+cdef enum:
+    MOST_FETCHED_BYTES = 8192
 
 
 cdef class Table:
@@ -63,3 +68,12 @@ cdef class Table:
             for e in range(count):
                 buffer[e] = narrow[e]
         return count
+
+    cdef void fetch(self, Py_ssize_t row) noexcept nogil:
+        """Start to bring a dense row into the cache, or as much as it takes for the CPU to go on."""
+        cdef Py_ssize_t item = sizeof(float) if self.narrow else sizeof(double)
+        cdef Py_ssize_t n_bytes = min(self.n_features * item, MOST_FETCHED_BYTES)
+        if self.narrow and self.dense32.strides[1] == item:
+            leaves(False).fetch(&self.dense32[row, 0], n_bytes)
+        elif not self.narrow and self.dense64.strides[1] == item:
+            leaves(True).fetch(&self.dense64[row, 0], n_bytes)

@@ -45,6 +45,7 @@ cdef extern from "leaves.h" nogil:
         void (*transpose)(const void*, size_t, size_t, size_t, void*, size_t, int) noexcept nogil
         void (*accumulate)(const float**, size_t, size_t, const void*, const void*, void*,
                            void*) noexcept nogil
+        void (*fetch)(const void*, size_t) noexcept nogil
 
     enum: WM_CHAINS
 

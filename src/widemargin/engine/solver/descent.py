@@ -111,7 +111,7 @@ class Descent(ABC, Generic[Part, Snapshot]):
 
     def _converge(self) -> Verdict:
         """Descend and check the answer, until it is proved or cannot be."""
-        aim = self.problem.aim
+        aim = self._first_aim()
         must_refresh = self.always_refreshes
         least_violation = math.inf
         failed_descents = 0
@@ -220,6 +220,9 @@ class Descent(ABC, Generic[Part, Snapshot]):
         if self._best is not None and not self._is_at_best:
             self._restore(self._best)
             self._survey()
+
+    def _first_aim(self) -> float:
+        return self.problem.aim
 
     def _refresh_likely(self, margin: float, small: float) -> float | None:
         """As `_refresh`, in float32 with likely error bounds. Returns the largest bound of a row

@@ -31,6 +31,14 @@ LEAST_ROOM, SHARE_OF_ROOM = 0.25, 0.9
 """If likely error bounds leave at least the first share of the tolerance, the gap is narrowed to the
 second share of that room. With less, float64 is the quicker way."""
 
+LIKELY_AIM = 0.5
+"""The aim of a descent that will end with likely bounds. It leaves room for most, so that they need
+be worked out only once."""
+
+LEAST_LIKELY_SHARE = 0.09
+"""A likely bound is raised to this share of the tolerance, which the usual aim leaves room for.
+That costs nothing, and covers errors that are small but not independent."""
+
 # A shrunk problem keeps this many rows for each violator, where all support vectors are free. They
 # move far, and upset more of the rows around them than bounded ones do, which need this many fewer.
 _KEPT_PER_VIOLATOR, _FEWER_IF_BOUNDED = 3, 1.6

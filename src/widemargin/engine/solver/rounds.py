@@ -22,6 +22,11 @@ WHOLE_SIZE = 400
 # An active set of up to 2500 variables is one working set too, in either precision, if its kernel
 # lines can come on demand and under a quarter are free. Most lines are then never computed.
 _LAZY_SIZE, _LAZY_VARIABLES_PER_FREE = 2500, 4
+# Where all the values are stored, the whole problem is one working set that reads them in place.
+# A step then waits for two long lines, which beats gathering blocks as long as each line is read
+# only a few times: once for a support vector, and so many more times for a free one. That is checked
+# after each stretch of steps.
+_READS_PER_FREE, _STRETCH = 8, 500
 
 # A round costs its size squared for the block, and its size times the rows to update the gradients.
 # Larger working sets take fewer rounds. The usual size is a 24th of the rows, kept between 512
@@ -81,14 +86,19 @@ class Rounds:
         self._n_bytes = max(budget.n_bytes, _LEAST_BYTES)
         self._memory = _NO_MEMORY  # of the block, kept from round to round
         self._float32_effort = costs.FIRST_FLOAT32_EFFORT
+        self._may_read_in_place = not self.is_whole
 
     def size(self, active: ActiveSet, precise: bool) -> int:
         """The next working set's size. It grows with the free variables, which are coupled and
         converge slowly unless they are in one working set."""
-        if self._suits_lazy(active, precise):
+        if self._suits_lazy(active, precise) or self._reads_in_place(precise):
             return active.n_variables
         largest = _clip(_SIZE_PER_ROOT_OF_ROWS * math.sqrt(self._n_rows), *_LARGEST_SIZES)
-        wanted = _clip(_SIZE_PER_FREE * active.n_free, self._usual_size, largest)
+        return min(self.room(active, precise), int(largest))
+
+    def room(self, active: ActiveSet, precise: bool) -> int:
+        """That size, with no cap but the memory."""
+        wanted = max(_SIZE_PER_FREE * active.n_free, self._usual_size)
         return int(min(wanted, self._size_for_memory(precise)))
 
     def optimise(
@@ -98,6 +108,8 @@ class Rounds:
 
         Returns the rows whose coefficients changed, the changes, and whether it got there.
         """
+        if self._reads_in_place(precise):
+            return self._optimise_in_place(active, target, precise)
         chosen, rows, table, split = active.arrange(chosen)
         lazy = self._suits_lazy(active, precise)
         block = self._block(rows, precise, lazy)
@@ -116,6 +128,31 @@ class Rounds:
             self.kernel_values += block.n_filled * len(rows)
         moved_rows, changes = active.assign(chosen, beta)
         return moved_rows, changes, reached
+
+    def _optimise_in_place(
+        self, active: ActiveSet, target: float, precise: bool
+    ) -> tuple[Array, Array, bool]:
+        # Taken side by side, a regression's variables make long runs of rows.
+        by_side = np.arange(active.n_variables).reshape(active.n_rows, -1).T.ravel()
+        chosen, rows, table, split = active.arrange(by_side)
+        block = self.gram.stored_block(rows, precise)
+        work = WorkingSet(block, table, split, active.bias, active.gap)
+        target = max(target, active.gap * (FLOAT64_DEPTH if precise else FLOAT32_DEPTH))
+        steps_left, relax = self.budget.max_steps - self.steps, self.budget.relax
+        while self._may_read_in_place:
+            limit = min(work.steps + _STRETCH, steps_left)
+            beta, reached = work.optimise(target, limit, math.inf, relax, 0, self.team.stop)
+            if reached:
+                break
+            worth = np.count_nonzero(beta) + _READS_PER_FREE * work.n_free
+            self._may_read_in_place = limit == work.steps < min(worth, steps_left)
+        self.count += 1
+        self.steps += work.steps
+        # Giving way to gathered blocks is no failure.
+        return *active.assign(chosen, beta), True
+
+    def _reads_in_place(self, precise: bool) -> bool:
+        return self._may_read_in_place and self.gram.stores(precise)
 
     def _run(self, work: WorkingSet, target: float, max_cost: float) -> tuple[Array, bool]:
         """The working set's beta, and whether it reached `target`. Polishing need not succeed."""

@@ -18,7 +18,7 @@ from widemargin.engine.runtime.jobs cimport Job, Stop, allocate, release
 from .optimality cimport BETA, HI, LO, P
 from .smo cimport Certificate, Limits, WorkingSet
 
-from .policy import FLOAT32_DEPTH, LEAST_ROOM, SHARE_OF_ROOM
+from .policy import FLOAT32_DEPTH, LEAST_LIKELY_SHARE, LEAST_ROOM, SHARE_OF_ROOM
 
 # The rows of `Solutions.figures`.
 cdef enum:
@@ -40,6 +40,7 @@ cdef double PASS_SHARE = 0.01
 # A margin that has vanished leaves nothing to refine, so a gap of this many least margins will do.
 cdef double VANISHED_TOL = 4
 cdef double float32_depth = FLOAT32_DEPTH, least_room = LEAST_ROOM, share_of_room = SHARE_OF_ROOM
+cdef double least_likely_share = LEAST_LIKELY_SHARE
 
 
 cdef struct Arranged:
@@ -51,7 +52,8 @@ cdef struct Arranged:
     double* scores
     double* errors
     double* weights  # of the likely bound, for float32 lines
-    double largest_error
+    double largest_error  # of the likely bounds
+    double least_error  # to which each of them is raised
     Py_ssize_t n_support
 
 
@@ -194,11 +196,13 @@ cdef class SmallProblems(Job):
     cdef double solve(self, Py_ssize_t k, Arranged* problem, WorkingSet work,
                       Stop stop) except -1 nogil:
         """Run SMO until fresh gradients look optimal, or it gives up. Returns the cost."""
+        problem.least_error = 0
         cdef Certificate found = self.certify(problem, work)
         cdef double target, room, cost = 0, steps = 0
         cdef Py_ssize_t i, go, steps_left
         for _ in range(MOST_PASSES):
             target = self.tolerance(k, &found)
+            problem.least_error = least_likely_share * target
             if not work.precise and found.violation > target:
                 # The two gradients that set the gap may both be off by the largest error.
                 room = 1 - 2 * problem.largest_error / target
@@ -256,6 +260,7 @@ cdef class SmallProblems(Job):
             problem.errors[i] = self.rounding.likely_error(
                 row, problem.scores[i], problem.errors[i], squares)
             problem.largest_error = max(problem.largest_error, problem.errors[i])
+            problem.errors[i] = max(problem.errors[i], problem.least_error)
 
     cdef inline double tolerance(self, Py_ssize_t k, const Certificate* found) noexcept nogil:
         if not self.least_margin[k]:

@@ -6,6 +6,7 @@ from widemargin.engine.runtime.jobs import Stop
 
 class WorkingSet:
     steps: int
+    n_free: int
     def __init__(
         self, block: Block, variables: Array, split: int, bias: float, gap: float
     ) -> None: ...

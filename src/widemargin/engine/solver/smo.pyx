@@ -19,6 +19,7 @@ from libc.string cimport memset
 
 import numpy as np
 
+from widemargin.engine.gram.blocks cimport LASTING_LINES
 from widemargin.engine.runtime.costs cimport POLL_COST, factor_cost, smo_step_cost
 from widemargin.engine.runtime.jobs cimport allocate, release
 from widemargin.engine.runtime.simd cimport leaves, round_up
@@ -39,9 +40,6 @@ cdef double TWO_ULPS = 5e-16
 # Kernel values below this share of the typical one would only breed denormals in a Newton step.
 cdef double NEGLIGIBLE_VALUE = 1e-20
 cdef Py_ssize_t N_ARRAYS = 10  # that `reserve` lays out
-
-cdef enum:
-    SCORED_LINES = 8  # that are read side by side
 
 
 cdef class WorkingSet:
@@ -74,7 +72,7 @@ cdef class WorkingSet:
     cdef int reserve(self, Block block) except -1:
         """Allocate for as many variables as the block can have."""
         self.block, self.precise, self.leaf = block, block.precise, leaves(block.precise)
-        self.memory = np.zeros(N_ARRAYS * block.stride)
+        self.memory = aligned_zeros(N_ARRAYS * block.stride)
         cdef double[::1] memory = self.memory
         cdef double* unused = &memory[0]
         self.beta = carve(&unused, block.stride)  # `optimise` relies on its being first.
@@ -137,8 +135,8 @@ cdef class WorkingSet:
                             double* squares) noexcept nogil:
         """Write K beta to `scores`, and K^2 weights, entry by entry, to `squares`. Both are summed
         in float64 from a float32 block, and need room for its stride."""
-        cdef const float* lines[SCORED_LINES]
-        cdef double[SCORED_LINES] coef, line_weights
+        cdef const float* lines[LASTING_LINES]
+        cdef double[LASTING_LINES] coef, line_weights
         cdef Py_ssize_t i, n_lines = 0, count = self.block.size
         cdef Py_ssize_t padded = round_up(count, 4 * leaves(True).lanes)
         memset(scores, 0, padded * sizeof(double))
@@ -148,7 +146,7 @@ cdef class WorkingSet:
                 lines[n_lines] = <const float*>self.line(i)
                 coef[n_lines], line_weights[n_lines] = self.beta[i], weights[i]
                 n_lines += 1
-            if n_lines == SCORED_LINES or (n_lines and i == count - 1):
+            if n_lines == LASTING_LINES or (n_lines and i == count - 1):
                 leaves(True).accumulate(lines, n_lines, padded, coef, line_weights, scores, squares)
                 n_lines = 0
 
@@ -430,6 +428,12 @@ cdef double accept_face(WorkingSet work, const floating* diagonal, Face* face) n
 
 
 # Setting up
+
+
+cdef aligned_zeros(Py_ssize_t count):
+    """They start on a cache line, so that no vector straddles two."""
+    cdef double[::1] memory = (zeros := np.zeros(count + 8))
+    return zeros[(64 - <size_t>&memory[0] % 64) // sizeof(double):]
 
 
 cdef inline double* carve(double** unused, Py_ssize_t count) noexcept nogil:

@@ -17,6 +17,8 @@ from widemargin.engine.runtime.team import Team
 from .active_set import ActiveSet
 from .descent import Descent, Round, Standing
 from .policy import (
+    LEAST_LIKELY_SHARE,
+    LIKELY_AIM,
     LIKELY_ERROR,
     SAMPLE_STEP,
     ScoreErrors,
@@ -33,6 +35,9 @@ _LEAST_ROWS_TO_SAMPLE = 4000
 # The share of the gap that is left by solving a working set. Less spends more steps on variables
 # that later rounds will move again, and more takes more rounds.
 _WORKING_SET_SHARE = 0.15
+# A working set of all the violators has this many places for each, for the rows that they may upset,
+# and leaves only this share of the gap.
+_PLACES_PER_VIOLATOR, _ALL_VIOLATORS_SHARE = 1.1, 0.001
 # Rows that tie for the last place are all kept. If that makes this share, nothing is shrunk.
 _MOST_SHARE_WITH_TIES = 0.9
 # Likely bounds are tried if float64 would take this many times the work of their audit, and so many
@@ -76,6 +81,7 @@ class Solver(Descent[Array, ActiveSet]):
         self._shrunk: list[tuple[ActiveSet, Array]] = []
         self._working_set = _NOTHING  # the last one, among the active variables
         self._working_set_size = 0
+        self._near_margin: Array | None = None  # the next working set, if it is `_all_violators`
         self._summed_values = 0  # the kernel values that went into scores
         self._likely_refreshes_left = _MOST_LIKELY_REFRESHES if gram.has_likely_bounds else 0
 
@@ -123,6 +129,7 @@ class Solver(Descent[Array, ActiveSet]):
 
     def _size_working_set(self) -> float:
         self._working_set_size = self.rounds.size(self._active, self.precise)
+        self._near_margin = self._all_violators()
         return self._working_set_size / self._active.n_variables
 
     def _sample(self) -> Array | None:
@@ -138,7 +145,7 @@ class Solver(Descent[Array, ActiveSet]):
 
     def _rows_near_margin(self) -> Array | None:
         active = self._active
-        if active.n_variables <= self._working_set_size:
+        if active.n_variables <= self._working_set_size or self._near_margin is not None:
             return None
         slacks = active.slacks()
         n_violators = int(np.count_nonzero(slacks <= 0))
@@ -152,6 +159,9 @@ class Solver(Descent[Array, ActiveSet]):
         active = self._active
         if active.n_variables <= self._working_set_size:
             chosen = np.arange(active.n_variables)
+        elif self._near_margin is not None:
+            chosen = self._working_set = self._near_margin
+            goal = max(goal, _ALL_VIOLATORS_SHARE * self.gap)
         else:
             self._working_set = choose_working_set(
                 active, self._working_set_size, self._working_set, self.rounds.count
@@ -163,6 +173,20 @@ class Solver(Descent[Array, ActiveSet]):
         if self.watch is not None:
             self.watch(self)
         return Round(moved=len(rows) > 0, reached_target=reached)
+
+    def _all_violators(self) -> Array | None:
+        """The variables of all the violating rows and of the next nearest, if they are few enough.
+
+        Kept rows are read whole, so shrinking saves nothing, and a few long rounds cost least.
+        """
+        active = self._active
+        if not self.gram.keeps_rows or self.precise or active.n_variables <= self._working_set_size:
+            return None
+        slacks, room = active.slacks(), self.rounds.room(active, False) // active.sides
+        if not 0 < (n_violators := np.count_nonzero(slacks <= 0)) <= room:
+            return None
+        count = min(int(_PLACES_PER_VIOLATOR * n_violators), room)
+        return active.variables_of(np.sort(np.argsort(slacks, kind="stable")[:count]))
 
     def _shrink(self, part: Array) -> None:
         self._active, self._working_set = self._active.subset(part), _NOTHING
@@ -207,6 +231,10 @@ class Solver(Descent[Array, ActiveSet]):
     def _refresh(self, margin: float, small: float) -> None:
         self._renew(self.all.doubtful(margin, small), partial(self._sums, precise=True))
 
+    def _first_aim(self) -> float:
+        ends_likely = self._likely_refreshes_left and not self.precise
+        return min(self.problem.aim, LIKELY_AIM) if ends_likely else self.problem.aim
+
     def _refresh_likely(self, margin: float, small: float) -> float | None:
         if not self._likely_refreshes_left:
             return None
@@ -247,6 +275,8 @@ class Solver(Descent[Array, ActiveSet]):
 
     def _audited_sums(self, rows: Array, coef: Array, columns: Array) -> Array | None:
         sums, computed = self.gram.likely_sums(rows, coef, columns, self.team)
+        tolerance = self.problem.tolerance(self.all.top, self.all.bottom)
+        sums[1] = np.maximum(sums[1], LEAST_LIKELY_SHARE * tolerance)
         self._summed_values += computed + AUDITED_SUMS * len(rows)
         return sums if passes_audit(self.gram, rows, coef, columns, sums, self.team) else None
 
