@@ -19,12 +19,14 @@ from widemargin.engine.solver.solver import Solver
 
 from .coefficient_layout import pair_rows
 
-_SAMPLE_ROWS, _MOST_SAMPLES = WHOLE_SIZE // 2 - 1, 8  # Even a regression is one working set.
+# A sample is one working set. That of a small fit or of a regression has half as many rows.
+_SAMPLE_ROWS, _MOST_SAMPLES = WHOLE_SIZE - 2, 8
+_LEAST_ROWS_FOR_FULL_SAMPLE = 3000
 _STEPS_A_ROW = 20  # A sample needs to be solved only roughly.
 _SLOWER_IF_FREE = 1.5
 # On demand, a problem costs as much as computing the kernel rows of this many times its support
 # vectors, and of so many more for its Python.
-_ROWS_A_SUPPORT_VECTOR, _OVERHEAD_ROWS = 1.65, 400
+_ROWS_A_SUPPORT_VECTOR, _OVERHEAD_ROWS = 1.3, 400
 
 Pose = Callable[[Array, Array], Problem]
 """Makes the problem of some rows of a pair, given them and their signs."""
@@ -51,7 +53,8 @@ def _probe(
 ) -> tuple[float, float]:
     """The pair's likely share of support vectors, and its likely float32 bound over `tol`."""
     _, rows, _, signs = pair_rows(class_starts, pair)
-    step = math.ceil(len(rows) / _SAMPLE_ROWS)
+    is_halved = len(class_starts) <= 2 or len(rows) < _LEAST_ROWS_FOR_FULL_SAMPLE
+    step = math.ceil(len(rows) / (_SAMPLE_ROWS // 2 if is_halved else _SAMPLE_ROWS))
     # The last row is added so that both classes are there, however small the second is.
     chosen = np.append(np.arange(0, len(rows) - 1, step), len(rows) - 1)
     problem = pose(rows[chosen], signs[chosen])

@@ -2,15 +2,19 @@
 
 from __future__ import annotations
 
+from functools import cached_property
+
 import numpy as np
 
 from widemargin.core.arrays import Array
+from widemargin.engine.rows.products import Postings, StoringLines
+from widemargin.engine.runtime.costs import LISTING_GAIN
 from widemargin.engine.runtime.team import Team
 
 from .blocks import Block, StoredBlock
 from .grams import FeatureGram, Gram, LineSource, strip_sums
 from .matrices import aligned_matrix, store
-from .stored import STRIP_COLUMNS, Combining, Completing, Weighing
+from .stored import STRIP_COLUMNS, Combining, Completing, Touching, Weighing
 from .stored_grams import places_of
 
 MOST_KEPT_VALUES = 2**33  # `Combining` counts panels in 32 bits.
@@ -150,8 +154,21 @@ class CachedGram(KeptRows):
         new = np.unique(rows[slots < 0])[: len(idle)]
         taken = idle[np.argsort(self._last_read[idle], kind="stable")[: len(new)]]
         evicted = self._holders[taken]
+        if len(unused := taken[evicted < 0]):
+            team.run(Touching(self.matrix[unused[0] : unused[-1] + 1]))
         self.slots[evicted[evicted >= 0]] = -1
         self.slots[new], self._holders[taken], self._last_read[taken] = taken, new, self._n_sums
-        features = self.source.rows
-        store(features, new, features, self.rows, self.matrix, team, taken)
+        features, cost = self.source.rows, self.source.listed_value_cost
+        if self._postings is None:
+            store(features, new, features, self.rows, self.matrix, team, taken)
+        else:
+            team.run(StoringLines(features, new, self._postings, self.matrix, taken, cost))
         return len(new)
+
+    @cached_property
+    def _postings(self) -> Postings | None:
+        """For rows that share few features, as texts do, most terms of a panel are zero."""
+        source = self.source
+        if source.listed_value_cost * LISTING_GAIN > source.value_cost:
+            return None
+        return Postings(source.rows, self.rows, False)

@@ -11,12 +11,13 @@ from typing import NamedTuple
 import numpy as np
 
 from widemargin.core.arrays import Array
+from widemargin.engine.rows.products import product_cost
 from widemargin.engine.rows.rows import Rows
 from widemargin.engine.runtime import costs
 from widemargin.engine.runtime.team import Team
 
 from .blocks import Block, LazyBlock, block_bytes
-from .matrices import slabs, store_square
+from .matrices import packing_order, slabs, store_square
 from .packs import FAR_SIZE, Pack, Terms, value_cost
 from .rounding import Rounding
 from .stored import STRIP_COLUMNS
@@ -144,8 +145,11 @@ class FeatureGram(Gram):
         return is_costly and not self.has_far_rows and self.rounding(False).suits_float32()
 
     @cached_property
-    def _term_counts(self) -> Array:
-        return self.rows.lengths
+    def listed_value_cost(self) -> float:
+        """As `value_cost`, for a whole float32 row that is computed from `Postings`."""
+        if not self.rows.sparse or self.has_far_rows:
+            return math.inf
+        return product_cost(self.rows, False) / self.rows.n_rows
 
     def rounding(self, precise: bool) -> Rounding:
         if precise not in self._roundings:
@@ -182,11 +186,8 @@ class FeatureGram(Gram):
         self, rows: Array, weighted: Array, columns: Array, precise: bool, out: Array, team: Team
     ) -> None:
         """Add to `out` the sums of `weighted`, which comes from `Rounding.with_error_weights`."""
-        if self.rows.sparse and len(columns) > 1000:
-            # Among rows of one length, the CPU foresees where each ends. With fewer columns, the
-            # sort would cost more than that saves.
-            order = self._term_counts[rows].argsort(kind="stable")
-            rows, weighted = rows[order], weighted[:, order]
+        order = packing_order(self.rows, rows, len(columns))
+        rows, weighted = rows[order], weighted[:, order]
         # A relative bound weighs each error by its kernel value, which takes a sum of its own.
         n_sums = 2 if self.rounding(precise).relative else 1
         for part in slabs(self.rows, len(rows)):

@@ -19,6 +19,7 @@ _PACK_ENTRIES = 2**19  # About so many entries of a pack stay in cache.
 # pack from memory. So a pack of those may have this many times the entries.
 _LONG_ROW, _LONG_PACK_FACTOR = 64, 16
 _MOST_PACK_ROWS, _TILE_ROWS = 8192, 48
+_LEAST_COLUMNS_TO_SORT = 1000
 
 
 def aligned_matrix(n_rows: int, n_columns: int, dtype: type) -> Array:
@@ -44,6 +45,15 @@ def slabs(rows: Rows, count: int) -> list[slice]:
     return [slice(start, start + size) for start in range(0, count, size)]
 
 
+def packing_order(rows: Rows, index: Array, n_columns: int) -> Array | slice:
+    """Among sparse rows of one length, the CPU foresees where each ends. With few columns, the sort
+    would cost more than that saves."""
+    if rows.sparse and n_columns > _LEAST_COLUMNS_TO_SORT:
+        # NumPy sorts 16-bit numbers in linear time. Rows need only be grouped, so they may wrap.
+        return rows.lengths(index).astype(np.uint16).argsort(kind="stable")
+    return slice(None)
+
+
 def store(
     rows: Rows,
     index: Array,
@@ -55,6 +65,8 @@ def store(
 ) -> None:
     """out[i, j], or out[places[i], j], = k(row index[i], other row columns[j])."""
     places = np.arange(len(index)) if places is None else places
+    order = packing_order(rows, index, len(columns))
+    index, places = index[order], places[order]
     for part in slabs(rows, len(index)):
         pack = Pack(rows, index[part], out.dtype == np.float64, team)
         team.run(Storing(pack, places[part], others, columns, out))

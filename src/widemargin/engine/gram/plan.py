@@ -17,6 +17,7 @@ from widemargin.engine.runtime.team import Team
 from .cache import MOST_KEPT_VALUES, CachedGram, Float32Gram
 from .grams import FeatureGram, Gram
 from .matrices import aligned_matrix, store_mirrored
+from .stored import Touching
 from .stored_grams import SharedGram, StoredGram, places_of
 
 # The shares of the memory for kept values. The rest is for working sets and their factorisations,
@@ -108,6 +109,7 @@ def stored(gram: Gram, rows: Array, team: Team) -> StoredGram:
     if isinstance(gram, StoredGram) and gram.matrix.dtype == np.float64:
         return gram
     matrix = aligned_matrix(len(rows), len(rows), np.float64)
+    team.run(Touching(matrix))
     computed = gram.block(rows, matrix, team)
     if isinstance(gram, FeatureGram):
         kept: StoredGram = SharedGram(gram, rows, matrix)
@@ -127,6 +129,7 @@ def stored_classes(
     """
     precise = storage is Storage.STORE
     matrix = aligned_matrix(len(rows), len(rows), np.float64 if precise else np.float32)
+    team.run(Touching(matrix))
     computed = split * (len(rows) - split)
     if split:
         store_mirrored(gram.rows, rows, split, split, matrix, team)

@@ -35,3 +35,6 @@ class Completing(Gathering):
         missing: Array,
         square: Array,
     ) -> None: ...
+
+class Touching(Job):
+    def __init__(self, matrix: Array) -> None: ...

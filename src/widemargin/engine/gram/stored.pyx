@@ -6,7 +6,9 @@ from libc.stdint cimport int32_t
 
 import numpy as np
 
-from widemargin.engine.runtime.costs cimport STORED_COPY_COST, STORED_STREAM_COST, STORED_SUM_COST
+from widemargin.engine.runtime.costs cimport (
+    PAGE_BYTE_COST, STORED_COPY_COST, STORED_STREAM_COST, STORED_SUM_COST,
+)
 from widemargin.engine.runtime.jobs cimport Job
 from widemargin.engine.runtime.simd cimport leaves
 
@@ -15,6 +17,7 @@ cdef enum:
     # and shorter ones share out among more threads.
     SUMMED_COLUMNS = 512
     STREAMED_COLUMNS = 2048
+    LARGE_PAGE = 1 << 21  # bytes
     MIRRORED_ROWS = 32  # So many gathered rows are still in cache when their columns are read.
     SIDE_BY_SIDE = 4  # rows that are read together, so that their cache misses overlap
 
@@ -236,3 +239,22 @@ cdef class Completing(Gathering):
             column, line = &self.out32[0, self.missing[i]], &self.out32[self.missing[i], 0]
             for j in range(start, stop):
                 line[places[j]] = column[places[j] * stride]
+
+
+cdef class Touching(Job):
+    """Has the system supply the pages of some unused rows of a matrix. Threads that went on to write
+    one page together would each wait for it to be cleared."""
+
+    cdef object matrix
+    cdef char* first_page
+
+    def __init__(self, matrix):
+        start, end = matrix.ctypes.data, matrix.ctypes.data + len(matrix) * matrix.strides[0]
+        first_page = start + -start % LARGE_PAGE
+        self.matrix, self.first_page = matrix, <char*><size_t>first_page
+        self.divide(len(range(first_page, end, LARGE_PAGE)), PAGE_BYTE_COST * LARGE_PAGE, 1)
+
+    cdef void run(self, Py_ssize_t start, Py_ssize_t stop, char* scratch) noexcept nogil:
+        cdef Py_ssize_t page
+        for page in range(start, stop):
+            self.first_page[page * LARGE_PAGE] = 0

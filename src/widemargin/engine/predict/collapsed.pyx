@@ -4,12 +4,13 @@ from libc.math cimport INFINITY
 from libc.string cimport memcpy
 
 from widemargin.embedding cimport WM_OK, wm_row, wm_status
+from widemargin.engine.rows.entries cimport Query
+from widemargin.engine.rows.products cimport Panels
 from widemargin.engine.rows.rows cimport Rows
 from widemargin.engine.runtime.costs cimport avx2_monomials_cost, weighted_sums_cost
 from widemargin.engine.runtime.simd cimport leaves
 from .evaluator cimport Evaluator
-from .products cimport Panels
-from .query_row cimport Query, QueryTransform, dot
+from .query_row cimport QueryTransform, dot
 
 from math import comb
 

@@ -13,6 +13,7 @@ from widemargin.engine.gram.grams import FeatureGram
 from widemargin.engine.gram.matrices import aligned_matrix, slabs
 from widemargin.engine.gram.packs import Pack, Terms, value_cost
 from widemargin.engine.gram.tiles import Summing
+from widemargin.engine.rows.products import product_cost
 from widemargin.engine.rows.rows import Rows
 from widemargin.engine.rows.scans import first_of_equals, hash_rows
 from widemargin.engine.rows.table import Table
@@ -20,7 +21,6 @@ from widemargin.engine.runtime import costs
 from widemargin.engine.runtime.team import Team
 
 from .evaluator import Evaluator
-from .products import product_cost
 from .query_row import QueryTransform
 from .row_sums import KernelSums, Screen
 
@@ -204,7 +204,7 @@ class Expansion:
             outputs = np.column_stack([outputs, np.full(len(outputs), self.n_outputs)])
         if not precise and self.rows.sparse:
             # The CPU foresees the end of a row that is as long as the one before.
-            order = np.lexsort((self.rows.lengths, self.coefficients.owners()))
+            order = np.lexsort((self.rows.lengths(np.arange(self.rows.n_rows)), self.coefficients.owners()))
             coef = coef.take(order, axis=1)
         terms = Coefficients(coef, segments, outputs).terms
         return [

@@ -1,18 +1,7 @@
 from libc.stdint cimport int32_t
 
 from widemargin.embedding cimport wm_row
-from widemargin.engine.rows.entries cimport dot_entries
-
-
-cdef struct Query:
-    # A row as `Rows.read` gives it. `features` is NULL if the transform is dense.
-    double* values
-    int32_t* features
-    Py_ssize_t count
-    # The same row before it was centred and scaled.
-    const double* raw
-    const int32_t* raw_features
-    Py_ssize_t raw_count
+from widemargin.engine.rows.entries cimport Query, dot_entries
 
 
 cdef class QueryTransform:

@@ -5,13 +5,13 @@ from libc.stdint cimport int32_t, int64_t
 
 from widemargin.embedding cimport WM_NOT_FINITE, WM_OK, wm_row, wm_status
 from widemargin.engine.gram.packs cimport Terms
-from widemargin.engine.rows.entries cimport negligible_exponent
+from widemargin.engine.rows.entries cimport Query, negligible_exponent
+from widemargin.engine.rows.products cimport Products, products_of
 from widemargin.engine.rows.rows cimport Rows
 from widemargin.engine.runtime.costs cimport given_sums_cost
 from widemargin.engine.runtime.simd cimport WM_CHAINS, leaves, round_up
 from .evaluator cimport Evaluator, check_layout, entry, is_finite
-from .products cimport Products, products_of
-from .query_row cimport Query, QueryTransform, search
+from .query_row cimport QueryTransform, search
 
 import numpy as np
 

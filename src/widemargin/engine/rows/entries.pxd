@@ -7,6 +7,17 @@ from libc.stdint cimport INT32_MAX, int32_t
 from widemargin.engine.runtime.simd cimport leaves
 
 
+cdef struct Query:
+    # A row as `Rows.read` gives it. `features` is NULL if the transform is dense.
+    double* values
+    int32_t* features
+    Py_ssize_t count
+    # The same row before it was centred and scaled.
+    const double* raw
+    const int32_t* raw_features
+    Py_ssize_t raw_count
+
+
 ctypedef fused given:
     float
     double

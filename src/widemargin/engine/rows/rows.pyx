@@ -73,10 +73,14 @@ cdef class Rows:
                 largest = INFINITY if isnan(self.size[i]) else self.size[i]
         self.largest_size = largest
 
-    @property
-    def lengths(self):
-        """The terms that each row can add to a product."""
-        return np.diff(self.table.indptr) if self.sparse else np.full(self.n_rows, self.n_features)
+    def lengths(self, const Py_ssize_t[::1] rows):
+        """The terms that each of these rows can add to a product."""
+        result = np.empty(rows.shape[0], np.intp)
+        cdef Py_ssize_t[::1] counts = result
+        cdef Py_ssize_t i
+        for i in range(rows.shape[0]):
+            counts[i] = self.length(rows[i])
+        return result
 
     cdef Py_ssize_t length(self, Py_ssize_t row) noexcept nogil:
         if self.sparse:

@@ -91,6 +91,7 @@ cdef enum:
     STORED_COPY_COST = 3
     STORED_SUM_COST = 2
     STORED_STREAM_COST = 1
+    PAGE_BYTE_COST = 1  # to clear a byte of fresh memory, rounded up
 
 
 # SMO and Newton steps. Their ratio decides when a Newton step is tried: too low a price wastes

@@ -38,6 +38,8 @@ WORTH_CACHING_COST = 6
 WORTH_STORING_SMALL_COST = 3
 WORTH_STORING_SEARCH_COST = 4
 WORTH_STORING_LARGE_COST = 24
+# Kept rows are computed from lists of each feature's rows if that looks this many times cheaper.
+LISTING_GAIN = 1.5
 # A fit whose whole matrix would take longer than this first solves a sample, to see how to keep it.
 # It solves one more, up to a limit, each time that the matrix would take FORECAST_SPACING_COST.
 WORTH_FORECASTING_COST = 3e7

@@ -35,6 +35,9 @@ _ROWS_PER_PLACE, _USUAL_SIZES, _VARIABLES_PER_PLACE = 24, (512, 1024), 4
 # It grows to hold the free variables and half as many again. The cap on that is 18 sqrt(rows), kept
 # between 4096 and 12288.
 _SIZE_PER_FREE, _SIZE_PER_ROOT_OF_ROWS, _LARGEST_SIZES = 1.5, 18, (4096, 12288)
+# Where rows are kept, each round has a pass over them all, so fewer and larger ones are better.
+_KEPT_ROWS_PER_PLACE, _KEPT_USUAL_SIZES, _KEPT_SIZE_PER_FREE = 8, (512, 2048), 2.0
+_KEPT_GROWTH = 6  # The memory of their first block has room for so many times its bytes.
 
 # A working set's own gradients drift, so a round is limited in length and in depth. The effort
 # that it may take (see costs.pyx) grows by this factor with each round that is cut short.
@@ -77,11 +80,13 @@ class Rounds:
         self.gram, self.budget, self.team = gram, budget, team
         self.count = self.steps = self.kernel_values = 0
         self.is_whole = whole.n_variables <= WHOLE_SIZE
-        if self.is_whole:
-            self._usual_size = WHOLE_SIZE
+        if gram.keeps_rows:
+            usual = _clip(whole.n_rows // _KEPT_ROWS_PER_PLACE, *_KEPT_USUAL_SIZES)
         else:
-            usual = int(_clip(whole.n_rows // _ROWS_PER_PLACE, *_USUAL_SIZES))
-            self._usual_size = min(usual, whole.n_variables // _VARIABLES_PER_PLACE)
+            usual = _clip(whole.n_rows // _ROWS_PER_PLACE, *_USUAL_SIZES)
+        usual = min(usual, whole.n_variables // _VARIABLES_PER_PLACE)
+        self._usual_size = WHOLE_SIZE if self.is_whole else usual
+        self._size_per_free = _KEPT_SIZE_PER_FREE if gram.keeps_rows else _SIZE_PER_FREE
         self._n_rows = whole.n_rows
         self._n_bytes = max(budget.n_bytes, _LEAST_BYTES)
         self._memory = _NO_MEMORY  # of the block, kept from round to round
@@ -98,7 +103,7 @@ class Rounds:
 
     def room(self, active: ActiveSet, precise: bool) -> int:
         """That size, with no cap but the memory."""
-        wanted = max(_SIZE_PER_FREE * active.n_free, self._usual_size)
+        wanted = max(self._size_per_free * active.n_free, self._usual_size)
         return int(min(wanted, self._size_for_memory(precise)))
 
     def optimise(
@@ -179,8 +184,9 @@ class Rounds:
     def _block(self, rows: Array, precise: bool, lazy: bool) -> Block:
         n_bytes = block_bytes(len(rows), precise)
         if n_bytes > len(self._memory):
-            # Working sets tend to grow, so a full block gets room to double.
-            room = n_bytes if lazy else max(n_bytes, min(2 * n_bytes, int(self._n_bytes / 2)))
+            # Working sets tend to grow, so a full block gets room for that.
+            growth = _KEPT_GROWTH if self.gram.keeps_rows else 2
+            room = n_bytes if lazy else max(n_bytes, int(min(growth * n_bytes, self._n_bytes / 2)))
             self._memory = _NO_MEMORY  # so that the old memory is gone before the new comes
             self._memory = np.empty(room, np.uint8)
         if lazy:

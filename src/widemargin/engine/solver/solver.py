@@ -152,7 +152,7 @@ class Solver(Descent[Array, ActiveSet]):
         count = rows_to_keep(n_violators, boundedness(active.n_free, active.n_support))
         if not shrinking_pays(count, active.n_rows):
             return None
-        kept = np.flatnonzero(slacks <= np.partition(slacks, count)[count])
+        kept = _least(slacks, count + 1)
         return kept if len(kept) < _MOST_SHARE_WITH_TIES * active.n_rows else None
 
     def _optimise_working_set(self, goal: float) -> Round:
@@ -185,8 +185,8 @@ class Solver(Descent[Array, ActiveSet]):
         slacks, room = active.slacks(), self.rounds.room(active, False) // active.sides
         if not 0 < (n_violators := np.count_nonzero(slacks <= 0)) <= room:
             return None
-        count = min(int(_PLACES_PER_VIOLATOR * n_violators), room)
-        return active.variables_of(np.sort(np.argsort(slacks, kind="stable")[:count]))
+        places = _least(slacks, min(int(_PLACES_PER_VIOLATOR * n_violators), room))
+        return active.variables_of(places) if len(places) <= room else None
 
     def _shrink(self, part: Array) -> None:
         self._active, self._working_set = self._active.subset(part), _NOTHING
@@ -284,6 +284,12 @@ class Solver(Descent[Array, ActiveSet]):
         sums, computed = self.gram.sums(rows, coef, columns, precise, self.team)
         self._summed_values += computed
         return sums
+
+
+def _least(slacks: Array, count: int) -> Array:
+    """The places of the `count` least slacks, and of those that tie with them."""
+    last = min(count, len(slacks)) - 1
+    return np.flatnonzero(slacks <= np.partition(slacks, last)[last])
 
 
 def _suits_float32(problem: Problem) -> bool:

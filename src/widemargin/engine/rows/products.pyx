@@ -1,15 +1,15 @@
 """The products of one row with many, which are laid out once to lie across the vector lanes.
 
-tiles.pyx puts the queries across the lanes instead. A product has the same terms in the same
-order either way, and a term that is zero changes nothing, so the bits are the same.
+gram/tiles.pyx puts the queries across the lanes instead. A product has the same terms in the same
+order either way, and a term that is zero changes nothing, so the float64 bits are the same.
 """
 
 from libc.stdint cimport int32_t, int64_t
 from libc.string cimport memcpy, memset
 
-from widemargin.engine.rows.entries cimport put_in_panel
-from widemargin.engine.runtime.jobs cimport allocate, release
+from widemargin.engine.runtime.jobs cimport Job, allocate, release
 from widemargin.engine.runtime.simd cimport leaves, round_up
+from .entries cimport put_in_panel
 
 import numpy as np
 
@@ -19,6 +19,7 @@ cdef enum:
     # A pass over a whole line beats a list of rows by the number of lanes, up to this many. Beyond
     # that it waits for the cache, and more lines would only take memory.
     MOST_LINE_GAIN = 8
+    SAMPLED_ENTRIES = 65536  # So many tell how common the features are.
 
 
 cdef inline void store(void* array, Py_ssize_t index, double value, bint precise) noexcept nogil:
@@ -95,26 +96,32 @@ cdef class Postings(Products):
     cdef int32_t* owners
     cdef char* values
 
-    def __init__(self, Rows rows not None, bint precise):
-        counts = np.bincount(rows.table.indices, minlength=rows.n_features + 1)
-        common = are_common(counts, rows.n_rows, precise)
-        self.lay_out(rows.n_rows, np.count_nonzero(common), precise)
+    def __init__(self, Rows rows not None, const Py_ssize_t[::1] index, bint precise):
+        """Of the rows `index`."""
+        counts = np.zeros(rows.n_features + 1, np.int64)
+        cdef int64_t[::1] counted = counts
+        cdef Py_ssize_t place, row, e, feature, line, n_rows = index.shape[0]
+        for place in range(n_rows):
+            for e in range(rows.table.indptr[index[place]], rows.table.indptr[index[place] + 1]):
+                counted[rows.table.indices[e]] += 1
+        common = are_common(counts, n_rows, precise)
+        self.lay_out(n_rows, np.count_nonzero(common), precise)
         self.line_of = np.where(common, common.cumsum() - 1, -1).astype(np.int32)
         self.starts = np.where(common, 0, counts).cumsum(dtype=np.int64)
         self.owners = <int32_t*>allocate(self.starts[rows.n_features] * sizeof(int32_t))
         self.values = <char*>allocate(self.starts[rows.n_features] * self.item)
-        cdef Py_ssize_t row, e, feature, line
         # Each list is filled from its end, which leaves `starts` at its start.
-        for row in range(rows.n_rows - 1, -1, -1):
-            store(self.offsets, row, rows.offset[row], precise)
+        for place in range(n_rows - 1, -1, -1):
+            row = index[place]
+            store(self.offsets, place, rows.offset[row], precise)
             for e in range(rows.table.indptr[row], rows.table.indptr[row + 1]):
                 feature = rows.table.indices[e]
                 line = self.line_of[feature]
                 if line >= 0:
-                    store(self.lines, line * self.n_padded + row, rows.table.data64[e], precise)
+                    store(self.lines, line * self.n_padded + place, rows.table.data64[e], precise)
                 else:
                     self.starts[feature] -= 1
-                    self.owners[self.starts[feature]] = row
+                    self.owners[self.starts[feature]] = place
                     store(self.values, self.starts[feature], rows.table.data64[e], precise)
 
     def __dealloc__(self):
@@ -141,9 +148,43 @@ cdef class Postings(Products):
                                     self.owners + start, self.starts[feature + 1] - start, out)
 
 
+cdef class StoringLines(Job):
+    """out[places[i]] = the kernel values of row index[i] with the rows of float32 `postings`.
+
+    No row may be far, and the rows of `out` must be padded to whole panels.
+    """
+
+    cdef Rows rows
+    cdef Postings postings
+    cdef const Py_ssize_t[::1] index, places
+    cdef float[:, :] out
+
+    def __init__(self, Rows rows not None, index, Postings postings not None, out, places,
+                 double value_cost):
+        self.rows, self.index, self.postings = rows, index, postings
+        self.out, self.places = out, places
+        self.scratch_bytes = postings.n_padded * sizeof(float)
+        self.divide(len(index), value_cost * postings.n_padded, 1)
+
+    cdef void run(self, Py_ssize_t start, Py_ssize_t stop, char* scratch) noexcept nogil:
+        cdef Py_ssize_t i, row
+        cdef Query query
+        cdef float offset
+        cdef float* line = <float*>scratch
+        for i in range(start, stop):
+            row = self.index[i]
+            query.count = self.rows.read(
+                row, NULL, <const double**>&query.values, <const int32_t**>&query.features)
+            offset = <float>self.rows.offset[row]
+            self.postings.multiply(&query, offset, line)
+            self.rows.apply_map(
+                line, 1, self.postings.n_padded, &offset, self.postings.offsets, False)
+            memcpy(&self.out[self.places[i], 0], line, self.scratch_bytes)
+
+
 cdef Products products_of(Rows rows, bint precise):
     if rows.sparse:
-        return Postings(rows, precise)
+        return Postings(rows, np.arange(rows.n_rows), precise)
     cdef Panels panels = Panels(rows.n_rows, rows.n_features, precise)
     cdef double[::1] buffer = np.empty(rows.n_features)
     cdef const double* values
@@ -159,8 +200,9 @@ def product_cost(Rows rows not None, bint precise):
     """Roughly the cycles for the products of `rows` with a row like them."""
     if not rows.sparse:
         return costs.dense_products_cost(rows.n_rows, rows.n_features, precise)
-    counts = np.bincount(rows.table.indices)
-    counts = counts[counts > 0]
+    step = 1 + rows.table.n_entries // SAMPLED_ENTRIES
+    counts = np.bincount(rows.table.indices[::step])
+    counts = step * counts[counts > 0]
     line = costs.line_cost(rows.n_rows, precise)
     each = np.where(are_common(counts, rows.n_rows, precise), line, costs.POSTING_COST * counts)
     # The query has each feature with a chance of counts / n_rows. The offsets are one more line.

@@ -1,6 +1,6 @@
-from widemargin.engine.rows.rows cimport Rows
 from widemargin.engine.runtime.simd cimport wm_leaves
-from .query_row cimport Query
+from .entries cimport Query
+from .rows cimport Rows
 
 
 cdef class Products:

@@ -1,3 +1,0 @@
-from widemargin.engine.rows.rows import Rows
-
-def product_cost(rows: Rows, precise: bool) -> float: ...
