@@ -93,7 +93,7 @@ class Chunking:
         self.kernel_values += solution.kernel_values
         weights = solution.weights
         if weights is None:
-            weights = gram.weights(rows, solution.coef, self.team)
+            weights = gram.weights(rows, solution.coef, np.array([0, len(rows)]), self.team)[0]
         solution.steps, solution.rounds = self.steps, self.rounds
         solution.kernel_values = self.kernel_values
         return solution, weights

@@ -11,6 +11,7 @@ from widemargin.engine.gram.grams import FeatureGram, Gram
 from widemargin.engine.linear.gram import LinearGram
 from widemargin.engine.rows.kernel_view import SourceRows
 from widemargin.engine.runtime.team import Team
+from widemargin.engine.solver.batch import totals
 from widemargin.model.hyperplanes import Hyperplanes, too_many_weights
 
 from .machines import MachineTable
@@ -61,20 +62,22 @@ class FitCoordinates:
         assert isinstance(gram, LinearGram) and self._centre is not None
         centre, rows, intercepts = self._centre, gram.rows, table.intercept.copy()
         if too_many_weights(len(table), rows) and self._coefficients_serve(gram, table):
-            every = np.arange(rows.n_rows)
-            shifts = rows.project(every, (centre - gram.lift)[None], Team())[0]
-            terms = map(table.terms, range(len(table)))
-            return None, intercepts - [(coef * shifts[support]).sum() for support, coef in terms]
+            shifts = rows.project(np.arange(rows.n_rows), (centre - gram.lift)[None], Team())[0]
+            for part, starts, terms, coef in table.in_parts(0):
+                intercepts[part] -= totals(coef * shifts[terms], starts)
+            return None, intercepts
 
         lines, at_centre = [], intercepts.copy()
-        for index in range(len(table)):
-            if (weights := table.primal_weights(index)) is None:
-                weights = gram.weights(*table.terms(index), Team())
+        for part, starts, terms, coef in table.in_parts(rows.n_features):
+            weights = gram.weights(terms, coef, starts, Team())
+            for k, index in enumerate(range(part.start, part.stop) if table.remarks else ()):
+                if (own := table.primal_weights(index)) is not None:
+                    weights[k] = own
             # The machine's kernel is taken about the centre less `gram.lift`.
-            at_centre[index] += (weights * gram.lift).sum()
-            intercepts[index] -= (weights * (centre - gram.lift)).sum()
+            at_centre[part] += (weights * gram.lift).sum(axis=1)
+            intercepts[part] -= (weights * (centre - gram.lift)).sum(axis=1)
             lines.append(self._in_input_columns(weights * self.transform.scale, sparse))
-        centre_row = self._in_input_columns(self.transform.centre, sparse)
+        centre_row = self._in_input_columns(self.transform.centre[None].copy(), sparse)
         return Hyperplanes(stack(lines), centre_row, at_centre), intercepts
 
     def _coefficients_serve(self, gram: Gram, table: MachineTable) -> bool:
@@ -85,9 +88,9 @@ class FitCoordinates:
         return bool(np.square(self._centre).sum() <= _SMALL_OFFSET**2 * gram.usual_square)
 
     def _in_input_columns(self, values: Array, sparse: bool) -> Matrix:
-        """One row, from a value for each column in use."""
+        """Rows that have a value for each column in use, in the columns of the input."""
         if not sparse:
-            return values[None].copy()
-        row = Csr.from_dense(values[None])
-        indices = row.indices if self._used is None else self._used[row.indices]
-        return Csr(row.data, indices, row.indptr, (1, self._n_features))
+            return values
+        rows = Csr.from_dense(values)
+        indices = rows.indices if self._used is None else self._used[rows.indices]
+        return Csr(rows.data, indices, rows.indptr, (len(values), self._n_features))

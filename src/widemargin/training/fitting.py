@@ -112,8 +112,10 @@ class Fitter:
             self.gram, self.variation = shared.gram, shared.variation
             return
         if self.kernel.name in ("precomputed", "callable"):
-            kernel, scaling = self.kernel, self.scaling
-            given = called(data, kernel, scaling) if kernel.function else precomputed(data)
+            if self.kernel.function:
+                given = called(data, self.kernel, self.scaling, team)
+            else:
+                given = precomputed(data, team)
             rows = np.arange(len(data))
             self.gram = plan.planned_gram(given.gram, Use.FIT, rows, self.memory, team)
             self.variation, self.n_shared_values = given.variation, given.computed

@@ -10,8 +10,10 @@ import numpy as np
 from widemargin.core.arrays import Array, Csr
 from widemargin.core.kernels import Kernel, Scaling
 from widemargin.engine.gram.grams import Gram
+from widemargin.engine.gram.stored import inspect
 from widemargin.engine.gram.stored_grams import CalledGram, StoredGram
 from widemargin.engine.rows.kernel_view import call_kernel
+from widemargin.engine.runtime.team import Team
 from widemargin.engine.solver.rounds import WHOLE_SIZE
 
 from .training_set import TrainingSet
@@ -26,7 +28,7 @@ class Given:
     """The kernel values that it took to get this far."""
 
 
-def precomputed(data: TrainingSet) -> Given:
+def precomputed(data: TrainingSet, team: Team) -> Given:
     matrix = data.matrix
     if isinstance(matrix, Csr):
         raise TypeError("Sparse precomputed kernels are not supported. Pass a dense array.")
@@ -35,32 +37,29 @@ def precomputed(data: TrainingSet) -> Given:
             f"Precomputed matrix must be a square matrix, but X has shape {matrix.shape}. "
             "Pass the kernel of every training row with every other."
         )
-    variation = _checked_variation(matrix)
     rows_contiguous = matrix.T if matrix.flags.f_contiguous else np.ascontiguousarray(matrix)
-    return Given(StoredGram(rows_contiguous, data.order), variation)
+    return _checked(rows_contiguous, data.order, team)
 
 
-def called(data: TrainingSet, kernel: Kernel, scaling: Scaling | None) -> Given:
+def called(data: TrainingSet, kernel: Kernel, scaling: Scaling | None, team: Team) -> Given:
     matrix, order = data.matrix, data.order
 
     def block(rows: Array, columns: Array) -> Array:
         return call_kernel(kernel, scaling, matrix[order[rows]], matrix[order[columns]])
 
     sample = np.arange(0, len(order), math.ceil(len(order) / WHOLE_SIZE))
-    values = block(sample, sample)
-    gram = StoredGram(values, sample) if len(sample) == len(order) else CalledGram(block)
-    return Given(gram, _checked_variation(values), values.size)
+    sampled = _checked(block(sample, sample), sample, team)
+    gram = sampled.gram if len(sample) == len(order) else CalledGram(block)
+    return Given(gram, sampled.variation, len(sample) ** 2)
 
 
-def _checked_variation(square: Array) -> float:
-    """The variation of a block of a user's kernel, which is refused unless it is symmetric."""
-    size = max(float(square.max()), -float(square.min()))
-    for start in range(0, len(square), 128):
-        band = slice(start, start + 128)
-        skew = np.abs(square[band, start:] - square[start:, band].T)
-        if skew.max() > 1e-5 * size:
-            raise ValueError(
-                f"The kernel is not symmetric: k(a, b) and k(b, a) differ by {skew.max():.3g}. "
-                "Use (K + K.T) / 2."
-            )
-    return max(float(np.abs(square.diagonal() - square[0]).mean()), 1e-100)
+def _checked(square: Array, order: Array, team: Team) -> Given:
+    """A matrix of a user's kernel, which is refused unless it is symmetric."""
+    largest, skews = inspect(square, team)
+    if skews.max() > 1e-5 * largest.max():
+        raise ValueError(
+            f"The kernel is not symmetric: k(a, b) and k(b, a) differ by {skews.max():.3g}. "
+            "Use (K + K.T) / 2."
+        )
+    variation = max(float(np.abs(square.diagonal() - square[0]).mean()), 1e-100)
+    return Given(StoredGram(square, order, largest), variation)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -10,6 +11,8 @@ import numpy as np
 from widemargin.core.arrays import Array
 
 from .coefficient_layout import pair_rows
+
+_VALUES_A_PART = 2**18  # So many stay in cache.
 
 
 class Remark(NamedTuple):
@@ -101,6 +104,16 @@ class MachineTable:
         coef = self.coef.take(cells)
         support = coef.nonzero()[0]
         return rows[support], coef[support]
+
+    def in_parts(self, n_values: int) -> Iterator[tuple[slice, Array, Array, Array]]:
+        """Some machines at a time: their places, where each one's terms begin, and the terms' rows
+        and coefficients. A part leaves room for `n_values` more for each machine."""
+        sizes = np.diff(self.class_starts)
+        step = 1 + _VALUES_A_PART // (n_values + 2 * int(sizes.max()))
+        for start in range(0, len(self), step):
+            part = slice(start, min(start + step, len(self)))
+            starts, rows, cells, _ = pair_rows(self.class_starts, self.pairs[part])
+            yield part, starts, rows, self.coef.take(cells)
 
     def primal_weights(self, index: int) -> Array | None:
         return self.remarks[index].weights if index in self.remarks else None

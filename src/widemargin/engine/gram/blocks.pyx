@@ -220,11 +220,16 @@ cdef inline void copy_line(StoredBlock block, const stored_value* stored,
                            floating* line) noexcept nogil:
     """Rows are in order of class, so a class pair's line is just two runs of the stored one."""
     cdef const Py_ssize_t* index = &block.index[0]
-    cdef Py_ssize_t j, run
-    if block.size < LEAST_RUN * block.n_runs or sizeof(stored_value) != sizeof(floating):
+    cdef Py_ssize_t j, run, first, count
+    if block.size < LEAST_RUN * block.n_runs:
         for j in range(block.size):
             line[j] = <floating>stored[index[j]]
         return
     for run in range(block.n_runs):
-        j = block.run_starts[run]
-        memcpy(line + j, stored + index[j], (block.run_starts[run + 1] - j) * sizeof(floating))
+        first = block.run_starts[run]
+        count = block.run_starts[run + 1] - first
+        if sizeof(stored_value) == sizeof(floating):
+            memcpy(line + first, stored + index[first], count * sizeof(floating))
+        else:
+            for j in range(count):
+                line[first + j] = <floating>stored[index[first] + j]

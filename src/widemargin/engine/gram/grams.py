@@ -103,6 +103,10 @@ class Gram(ABC):
         """Whether it holds all the values for a block of this precision."""
         return False
 
+    def stored_places(self, rows: Array) -> Array:
+        """Numbers in the order in which these rows' values are stored."""
+        return rows
+
     def stored_block(self, rows: Array, precise: bool) -> Block:
         """A block that reads lines as they are used. It needs `stores`."""
         raise NotImplementedError

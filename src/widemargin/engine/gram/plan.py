@@ -17,7 +17,7 @@ from widemargin.engine.runtime.team import Team
 from .cache import MOST_KEPT_VALUES, CachedGram, Float32Gram
 from .grams import FeatureGram, Gram
 from .matrices import aligned_matrix, store_mirrored
-from .stored import Touching
+from .stored import Touching, inspect
 from .stored_grams import SharedGram, StoredGram, places_of
 
 # The shares of the memory for kept values. The rest is for working sets and their factorisations,
@@ -105,8 +105,8 @@ def planned_gram(gram: Gram, use: Use, rows: Array, memory: float, team: Team) -
 
 
 def stored(gram: Gram, rows: Array, team: Team) -> StoredGram:
-    """The float64 values among these sorted rows, which any number of threads may then read."""
-    if isinstance(gram, StoredGram) and gram.matrix.dtype == np.float64:
+    """The exact values among these sorted rows, which any number of threads may then read."""
+    if isinstance(gram, StoredGram):
         return gram
     matrix = aligned_matrix(len(rows), len(rows), np.float64)
     team.run(Touching(matrix))
@@ -114,7 +114,7 @@ def stored(gram: Gram, rows: Array, team: Team) -> StoredGram:
     if isinstance(gram, FeatureGram):
         kept: StoredGram = SharedGram(gram, rows, matrix)
     else:
-        kept = StoredGram(matrix, places_of(rows, rows[-1] + 1))
+        kept = StoredGram(matrix, places_of(rows, rows[-1] + 1), inspect(matrix, team)[0])
     kept.computed, kept.n_bytes = computed, matrix.nbytes
     return kept
 

@@ -1,5 +1,6 @@
 from widemargin.core.arrays import Array
 from widemargin.engine.runtime.jobs import Job
+from widemargin.engine.runtime.team import Team
 
 STRIP_COLUMNS: int
 
@@ -38,3 +39,5 @@ class Completing(Gathering):
 
 class Touching(Job):
     def __init__(self, matrix: Array) -> None: ...
+
+def inspect(matrix: Array, team: Team) -> Array: ...

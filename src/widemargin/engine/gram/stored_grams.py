@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from functools import cached_property
+from itertools import combinations_with_replacement
 
 import numpy as np
 
@@ -14,9 +16,12 @@ from widemargin.engine.runtime.team import Team
 from .blocks import Block, StoredBlock
 from .grams import FeatureGram, Gram, LineSource
 from .rounding import ROUNDOFF
-from .stored import Adding, Gathering
+from .stored import Adding, Gathering, inspect
 
 _CALLED_VALUES = 2**21  # A user's function is asked for about so many values at a time.
+# A block is cut into at least so many tiles a side, but their sides stay within these limits. Smaller
+# tiles waste fewer values beyond the diagonal, and take more calls.
+_LEAST_TILES, _TILE_SIDES = 4, (128, 768)
 _SUM_ROUNDING = 64 * ROUNDOFF[True]  # of the sizes of a float64 sum's terms
 
 
@@ -32,11 +37,15 @@ class StoredGram(Gram):
 
     is_stored = True
 
-    def __init__(self, matrix: Array, order: Array) -> None:
-        self.matrix, self.order = matrix, order
+    def __init__(self, matrix: Array, order: Array, largest: Array | None = None) -> None:
+        """`largest` is the size of the largest value in each of the matrix's rows, if it is known."""
+        self.matrix, self.order, self._largest = matrix, order, largest
 
     def stores(self, precise: bool) -> bool:
         return precise
+
+    def stored_places(self, rows: Array) -> Array:
+        return self.order[rows]
 
     def stored_block(self, rows: Array, precise: bool) -> Block:
         return StoredBlock(self.matrix, self.order[rows], True)
@@ -48,12 +57,12 @@ class StoredGram(Gram):
         return LineSource(new_block, self.order, *self.error_terms, False)
 
     def bytes_to_store(self, n_rows: int) -> float:
-        return 0.0 if self.matrix.dtype == np.float64 else super().bytes_to_store(n_rows)
+        return 0.0
 
     @cached_property
     def error_terms(self) -> tuple[Array, Array]:
         """The `noise` and `factors` of a `LineSource`. Only the sums round, not the values."""
-        largest = np.maximum(self.matrix.max(axis=1), -self.matrix.min(axis=1))
+        largest = inspect(self.matrix, Team())[0] if self._largest is None else self._largest
         return _SUM_ROUNDING * largest, np.ones(len(largest))
 
     def block(self, rows: Array, out: Array, team: Team) -> int:
@@ -118,13 +127,16 @@ class CalledGram(Gram):
     def __init__(self, function: Callable[[Array, Array], Array]) -> None:
         self.function = function
 
-    def bytes_to_store(self, n_rows: int) -> float:
-        # The function returns its values in an array of its own, which is then copied.
-        return 2 * super().bytes_to_store(n_rows)
-
     def block(self, rows: Array, out: Array, team: Team) -> int:
-        out[: len(rows), : len(rows)] = self.function(rows, rows)
-        return len(rows) ** 2
+        """The function is asked for the tiles of one triangle."""
+        count, computed = len(rows), 0
+        side = min(max(math.ceil(count / _LEAST_TILES), _TILE_SIDES[0]), _TILE_SIDES[1])
+        parts = [slice(start, min(start + side, count)) for start in range(0, count, side)]
+        for first, second in combinations_with_replacement(parts, 2):
+            values = self.function(rows[first], rows[second])
+            out[second, first], out[first, second] = values.T, values
+            computed += values.size
+        return computed
 
     def sums(
         self, rows: Array, coef: Array, columns: Array, precise: bool, team: Team

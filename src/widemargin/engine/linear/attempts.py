@@ -24,6 +24,9 @@ Watcher = Callable[[Solver], None]
 # With fewer rows than these, or than so many a feature, blocks of the kernel are the smaller
 # matrices, and the dual is the quicker way.
 _FEW_ROWS, _MANY_ROWS, _ROWS_PER_FEATURE = 400, 4096, 8
+# With more features the primal method seldom affords a factor. Then even a modestly large column
+# holds it up, and the dual solver too, unless the rows are treated as uneven.
+_MOST_FACTORED_FEATURES = 1000
 # The dual solver gets this many steps for each variable. A problem that needs more is
 # ill-conditioned, which the primal method does not mind.
 _DUAL_STEPS = 50
@@ -51,6 +54,8 @@ def solve_linear(
         n_entries = len(problem.rows) * gram.rows.mean_length
         if gram.uneven and gram.rows.sparse and n_entries < gram.rows.n_features / 2:
             return _solve_narrowed(problem, gram, budget, team, watch)
+    if gram.rows.n_features > _MOST_FACTORED_FEATURES and len(problem.rows) > _FEW_ROWS:
+        gram = gram.strictly_judged()
     attempts = _LinearAttempts(problem, gram, budget, team, watch)
     met = []
     for solution in attempts.in_turn():

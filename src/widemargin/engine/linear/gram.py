@@ -38,12 +38,14 @@ class LinearGram(FeatureGram):
 
     allows_float32 = False
     is_linear = True
+    is_mild = False
+    """Whether the rows are uneven only when `strictly_judged`, so that no digits are at stake."""
 
     def __init__(self, rows: Rows, lift: Array) -> None:
         super().__init__(rows)
         self.lift = lift
         self.lengths = np.sqrt(2 * (rows.sizes - np.abs(rows.offsets)))
-        self._usual_entries = _usual_square(rows)
+        self._usual_entries, self._heaviest_column = _usual_and_heaviest(rows)
         self.uneven, self.usual_square = self._judge(rows.sizes)
         # Small problems are solved together only if most of them have no large entries.
         self.cheap_lines &= not (
@@ -62,6 +64,15 @@ class LinearGram(FeatureGram):
         twin.uneven, twin.usual_square = self._judge(self.rows.sizes[rows])
         return twin
 
+    def strictly_judged(self) -> LinearGram:
+        """The same kernel, but `uneven` even if a column only outweighs the rest of a usual row, as
+        a raw age does among one-hot columns."""
+        if self.uneven or self._heaviest_column <= self._usual_entries:
+            return self
+        twin = copy.copy(self)
+        twin.uneven, twin.is_mild, twin.usual_square = True, True, self._usual_entries
+        return twin
+
     def narrowed(self, rows: Array, team: Team) -> tuple[LinearGram, Array]:
         """The kernel of these sparse rows alone, and the columns that they use."""
         entries = self.rows.entries()[rows]
@@ -78,7 +89,8 @@ class LinearGram(FeatureGram):
     ) -> tuple[Array, int]:
         out, offsets = np.empty((2, len(columns))), self.rows.offsets
         scores, errors = out
-        scores[:] = self.rows.project(columns, self._combine(rows, coef, team)[None], team)[0]
+        weights = self._combine(rows, coef, np.array([0, len(rows)]), team)
+        scores[:] = self.rows.project(columns, weights, team)[0]
         scores += (coef * offsets[rows]).sum() + coef.sum() * offsets[columns]
         # The terms of k(a, b) total at most |a| |b| + |offset_a| + |offset_b|.
         sizes, lengths = np.abs(coef), self.lengths
@@ -87,9 +99,10 @@ class LinearGram(FeatureGram):
         errors *= (_WEIGHT_ROUNDINGS + math.sqrt(self.rows.mean_length)) * ROUNDOFF[True]
         return out, 0
 
-    def weights(self, rows: Array, coef: Array, team: Team) -> Array:
-        """The weights that these coefficients stand for."""
-        weights: Array = self._combine(rows, coef, team) + coef.sum() * self.lift
+    def weights(self, rows: Array, coef: Array, starts: Array, team: Team) -> Array:
+        """The weights of some machines, a row for each. Their terms begin at `starts`."""
+        weights = self._combine(rows, coef, starts, team)
+        weights += np.add.reduceat(coef, starts[:-1])[:, None] * self.lift
         return weights
 
     def scores(self, weights: Array, team: Team) -> Array:
@@ -105,24 +118,27 @@ class LinearGram(FeatureGram):
         nearness: Array = reach / np.maximum(lengths, reach)
         return nearness
 
-    def _combine(self, rows: Array, coef: Array, team: Team) -> Array:
-        """The sum of the centred rows times their coefficients.
+    def _combine(self, rows: Array, coef: Array, starts: Array, team: Team) -> Array:
+        """For each machine, the sum of its centred rows times their coefficients.
 
         A class's rows come together, and one running sum over them would grow far beyond the
         result and lose its digits, so they are summed in runs.
         """
-        weights = np.zeros(self.rows.n_features)
-        size = _LEAST_RUN + _RUN_PER_ROOT * math.isqrt(len(rows))
+        counts = np.diff(starts)
+        size = _LEAST_RUN + _RUN_PER_ROOT * math.isqrt(counts.max())
         # A run of sparse rows has at least as many entries as there are weights.
-        size += int(len(weights) / (self.rows.mean_length + 1))
-        for start in range(0, len(rows), size):
-            team.stop.check()
-            weights += self.rows.combine(rows[start : start + size], coef[start : start + size])
-        return weights
+        size += int(self.rows.n_features / (self.rows.mean_length + 1))
+        if counts.max() <= size:
+            return self.rows.combine(rows, coef, starts, team)
+        cuts = [np.arange(starts[k], starts[k + 1], size) for k in np.flatnonzero(counts > size)]
+        edges = np.union1d(starts, np.concatenate(cuts))
+        runs = self.rows.combine(rows, coef, edges, team)
+        return np.add.reduceat(runs, edges.searchsorted(starts[:-1]))
 
 
-def _usual_square(rows: Rows) -> float:
-    """The squared length of a row whose every entry has the size of the smaller columns'.
+def _usual_and_heaviest(rows: Rows) -> tuple[float, float]:
+    """The squared length of a row whose every entry has the size of the smaller columns', and the
+    most that one column adds to a row's.
 
     A column's size is the geometric mean of its entries in a sample, which a few huge ones hardly
     move. The lower quartile of those sizes stands even if most columns are raw amounts.
@@ -131,6 +147,7 @@ def _usual_square(rows: Rows) -> float:
     counts, exponents = column_sizes(rows, sample)
     varying = counts.nonzero()[0]
     if not len(varying):
-        return 0.0
-    exponent = np.sort(exponents[varying] / counts[varying])[(len(varying) - 1) // 4]
-    return float(4.0**exponent * counts.sum() / len(sample))
+        return 0.0, 0.0
+    squares = 4.0 ** (exponents[varying] / counts[varying])
+    usual = np.sort(squares)[(len(varying) - 1) // 4] * counts.sum()
+    return float(usual / len(sample)), float((squares * counts[varying]).max() / len(sample))

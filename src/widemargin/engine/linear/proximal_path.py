@@ -81,6 +81,7 @@ class ProximalPath:
     ) -> None:
         self.problem, self.variables = problem, problem.variables.copy()
         self.lift, self.uneven, self.max_steps = gram.lift, gram.uneven, budget.max_steps
+        self.solves_closely = gram.uneven and not gram.is_mild
         _, self.beta, lo, hi = self.variables
         self.sides = len(self.beta) // len(problem.rows)
         self.rows = rows = ExtendedRows(gram.rows, problem, budget.n_bytes / 2, team)
@@ -202,7 +203,7 @@ class ProximalPath:
         scores to within `goal`. False if the step was taken back."""
         watch, band, state = self.watch, self.band, (self.beta, self.point, self.residual)
         before, saved = watch.violation, [array.copy() for array in state]
-        share = _UNEVEN_SHARE if self.uneven else 0.0 if last else _LOOSE_SHARE
+        share = _UNEVEN_SHARE if self.solves_closely else 0.0 if last else _LOOSE_SHARE
         least = goal / math.sqrt(self.longest_square)
         # A sum that is off is made up by one variable, which needs the room for it.
         least_sum = min(goal / self.longest_square, _SUM_SHARE * self.bound)

@@ -146,15 +146,15 @@ cdef class Rows:
             for e in range(count):
                 vector[features[e]] += factor * values[e]
 
-    def combine(self, const Py_ssize_t[::1] rows, const double[::1] coef):
-        """The vector sum_i coef[i] * row rows[i]."""
-        result = np.zeros(self.n_features)
-        cdef double[::1] vector = result, buffer = np.empty(self.table.longest + 1)
-        cdef Py_ssize_t i
-        with nogil:
-            for i in range(rows.shape[0]):
-                self.add_to(rows[i], coef[i], &vector[0], &buffer[0])
-        return result
+    def combine(self, rows, coef, starts, team):
+        """out[k] = the sum of coef[i] * row rows[i], over starts[k] <= i < starts[k + 1]."""
+        cdef Combining job = Combining()
+        job.rows, job.index, job.coef, job.starts = self, rows, coef, starts
+        job.out = out = np.zeros((len(starts) - 1, self.n_features))
+        job.scratch_bytes = self.table.longest * sizeof(double)
+        job.divide(len(out), row_pass_cost(self.mean_length) * len(rows) / max(len(out), 1), 1)
+        team.run(job)
+        return out
 
     def entries(self):
         """Sparse rows as they are held: centred and scaled."""
@@ -232,3 +232,17 @@ cdef class Projecting(Job):
         for v in range(self.vectors.shape[0]):
             for i in range(start, stop):
                 self.out[v, i] = self.rows.dot(self.index[i], &self.vectors[v, 0], <double*>scratch)
+
+
+cdef class Combining(Job):
+    cdef Rows rows
+    cdef const Py_ssize_t[::1] index, starts
+    cdef const double[::1] coef
+    cdef double[:, ::1] out
+
+    cdef void run(self, Py_ssize_t start, Py_ssize_t stop, char* scratch) noexcept nogil:
+        cdef Py_ssize_t k, i
+        for k in range(start, stop):
+            for i in range(self.starts[k], self.starts[k + 1]):
+                if self.coef[i] != 0:
+                    self.rows.add_to(self.index[i], self.coef[i], &self.out[k, 0], <double*>scratch)

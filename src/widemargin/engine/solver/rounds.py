@@ -137,8 +137,9 @@ class Rounds:
     def _optimise_in_place(
         self, active: ActiveSet, target: float, precise: bool
     ) -> tuple[Array, Array, bool]:
-        # Taken side by side, a regression's variables make long runs of rows.
-        by_side = np.arange(active.n_variables).reshape(active.n_rows, -1).T.ravel()
+        # In the stored order, and for a regression one side after the other, lines are long runs.
+        places = np.argsort(self.gram.stored_places(active.rows), kind="stable")
+        by_side = active.variables_of(places).reshape(active.n_rows, -1).T.ravel()
         chosen, rows, table, split = active.arrange(by_side)
         block = self.gram.stored_block(rows, precise)
         work = WorkingSet(block, table, split, active.bias, active.gap)
