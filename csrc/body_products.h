@@ -38,7 +38,8 @@ LEAF void NAME(six_rows)(const real *rows, size_t row_stride, size_t depth, cons
                          size_t panel_stride, const real *row_start, const real *column_start,
                          real *out, size_t out_stride, uintptr_t next_slice) {
     /* Long rows come from beyond the second-level cache, so those of the next tile are fetched
-     * meanwhile. They may not exist, which is why the address is a number. */
+     * meanwhile, as is a part of the panel's next slice. They may not exist, which is why the
+     * addresses are numbers. */
     const uintptr_t next_tile = (uintptr_t)rows + WM_TILE_ROWS * row_stride * sizeof(real);
     for (size_t j = 0; j < WIDTH; j += TILE_VECTORS * LANES) {
         const real *panel = strip + j;

@@ -5,7 +5,9 @@
  * is that position plus the lane. Positions are held as reals, to be selected by the same vector
  * operations as the values. Float32 counts exactly only to 2^24, which is the limit on n. */
 
+/* The lines of a large block come from memory, so they are fetched this many bytes ahead. */
 #define AHEAD 2048
+
 #define BEST_START(v) vec best##v = v_set((real)-INFINITY), place##v = v_set((real)0);
 #define BEST_OFFER(v, value)                                \
     place##v = v_above(value, best##v, position, place##v); \
@@ -27,7 +29,7 @@ LEAF size_t NAME(best_lane)(const real *values) {
 #define STEP(v)                                                                 \
     {                                                                           \
         const size_t k = i + v * LANES;                                         \
-        v_prefetch((uintptr_t)(y + k) + AHEAD); \
+        v_prefetch((uintptr_t)(y + k) + AHEAD);                                 \
         const vec change = v_sub(v_load(y + k), v_load(x + k));                 \
         const vec up = v_fma(size, change, v_load(ups + k));                    \
         const vec down = v_fma(size, change, v_load(downs + k));                \
@@ -62,7 +64,7 @@ LEAF void NAME(step)(void *rise, void *fall, const void *first, const void *seco
 #define PARTNER(v)                                                                              \
     {                                                                                           \
         const size_t k = i + v * LANES;                                                         \
-        v_prefetch((uintptr_t)((const real *)row + k) + AHEAD); \
+        v_prefetch((uintptr_t)((const real *)row + k) + AHEAD);                                 \
         const vec lead = v_sub(v_set((real)top), v_load((const real *)fall + k));               \
         const vec slope = v_max(lead, v_set((real)0));                                          \
         const vec both = v_add(v_set((real)own), v_load((const real *)diagonal + k));           \

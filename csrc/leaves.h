@@ -89,7 +89,8 @@ typedef struct {
     double (*dot)(const void *x, const void *y, size_t n);
     void (*axpy)(double factor, const void *x, void *y, size_t n);
 
-    /* out[places[e]] += factor * values[e], for e < n, rounded as a product's term is. */
+    /* out[places[e]] += factor * values[e], for e < n, rounded as a float64 product's
+     * term is. */
     void (*scatter)(double factor, const void *values, const int32_t *places, size_t n, void *out);
 
     /* Sums that are rounded as `weigh`'s inner sum is, WM_CHAINS at a time. For b < n_bundles and

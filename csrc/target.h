@@ -8,7 +8,8 @@
  *   v_zip_low(a, b)        a[0], b[0], a[1], b[1] and so on, from the low halves; or v_zip_high
  *   v_widen(p)             LANES float32 values from p, in the precision of `vec`
  * It may define v_stream, a store past the caches, and v_streamed(), which orders such stores.
- * It may define v_prefetch(address) too, a hint that cannot fault.
+ * It may define v_prefetch(address) too, a hint that cannot fault, and v_prefetch_far(address),
+ * which fills only the outer caches.
  */
 #include <math.h>
 

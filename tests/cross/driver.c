@@ -44,6 +44,7 @@ static double call(const wm_leaves *t, int64_t leaf, void **a) {
         t->accumulate(lines, N(1), N(2), a[3], a[4], a[5], a[6]);
         break;
     }
+    case 15: t->fetch(a[0], N(1)); break;
     default: abort();
     }
     return 0;

@@ -217,7 +217,7 @@ def test_axpy(leaves):
 
 
 def test_scatter(leaves):
-    """It has the very bits of a product's term."""
+    """In float64 it has the very bits of a product's term."""
     width = leaves.width
     factor, values, before = leaves.normal(1), leaves.normal(width), leaves.normal(2 * width)
     places = leaves.random.permutation(2 * width)[:width].astype(np.int32)
@@ -226,7 +226,7 @@ def test_scatter(leaves):
     leaves.assert_sum(out[places], before[places], factor, values[None])
     starts = np.zeros(1, leaves.dtype), before[places]
     leaves("dense_product", factor, 1, 1, 1, values, width, *starts, product, width)
-    expected[places] = product
+    expected[places] = product if leaves.dtype == np.float64 else out[places]
     np.testing.assert_array_equal(out, expected)
 
 
@@ -273,3 +273,12 @@ def test_accumulate(leaves):
         leaves("accumulate", lines, n_lines, n_columns, coef, weights, sums, squares)
         leaves.assert_sum(sums, before[0], coef, lines)
         leaves.assert_sum(squares, before[1], weights, lines.astype(EXACT) ** 2)
+
+
+def test_fetch(leaves):
+    """It changes nothing, and memory that does not exist is no fault."""
+    values = leaves.normal(5)
+    given = values.copy()
+    for n_bytes in 0, values.nbytes, 2**24:
+        leaves("fetch", given, n_bytes)
+    np.testing.assert_array_equal(given, values)

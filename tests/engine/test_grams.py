@@ -1,4 +1,4 @@
-"""Each source of kernel values against NumPy, and its error bound against its true error."""
+"""Computed kernel values against NumPy, and their error bounds against their true errors."""
 
 import numpy as np
 import pytest
@@ -6,39 +6,15 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import oracle
 from engine_views import KERNELS, SHAPES, TEAM, around, gram_and_twin, gram_of, random_rows
+from gram_checks import assert_block, assert_sums, some
 from widemargin.core.arrays import Csr
 from widemargin.core.kernels import Kernel, Scaling
-from widemargin.engine.gram import grams
-from widemargin.engine.gram.cache import CachedGram
-from widemargin.engine.gram.grams import CalledGram, SharedGram, StoredGram
+from widemargin.engine.gram import matrices
+from widemargin.engine.gram.audit import passes_audit
 
 needs_long_double = pytest.mark.skipif(
     np.finfo(np.longdouble).eps > 1e-18, reason="long double is no wider than float64"
 )
-
-
-def some(rng, n_rows, count):
-    return np.sort(rng.choice(n_rows, count, replace=False))
-
-
-def assert_block(gram, K, rows, precise):
-    out = grams.aligned_matrix(len(rows), len(rows) + 3, np.float64 if precise else np.float32)
-    out[:] = np.nan
-    gram.block(rows, out, TEAM)
-    error = (1e-13 if precise else 1e-5) * np.abs(K).max()
-    assert_allclose(out[:, : len(rows)], K[np.ix_(rows, rows)], rtol=0, atol=error)
-    assert np.isnan(out[:, len(rows) :]).all()
-
-
-def assert_sums(gram, K, rows, targets, precise):
-    """Returns the count of values computed."""
-    coef = np.random.default_rng(len(rows)).normal(size=len(rows))
-    (sums, bounds), computed = gram.sums(rows, coef, targets, precise, TEAM)
-    size = np.abs(coef).sum() * np.abs(K).max()
-    errors = np.abs(sums - coef @ K[np.ix_(rows, targets)])
-    assert (errors <= (1e-13 * size if precise else bounds + 1e-13 * size)).all()
-    assert (bounds <= (1e-11 if precise else 1e-2) * size).all()
-    return computed
 
 
 @pytest.mark.parametrize("precise", [False, True])
@@ -70,9 +46,10 @@ def test_either_side_of_each_slice_of_features(n_features, density):
 @pytest.mark.parametrize("shape", ["dense", "sliced"])
 @pytest.mark.parametrize("count", around(48, 192))
 def test_either_side_of_each_slab(count, shape, monkeypatch):
-    monkeypatch.setattr(grams, "_PACK_ENTRIES", 1)
+    monkeypatch.setattr(matrices, "_PACK_ENTRIES", 1)
+    monkeypatch.setattr(matrices, "_LONG_ROW", 0)
     gram, K = gram_and_twin(random_rows(count, *SHAPES[shape]), "rbf")
-    assert len(list(grams.slabs(gram.rows, count))) == -(-count // 48)
+    assert len(list(matrices.slabs(gram.rows, count))) == -(-count // 48)
     rows = np.arange(count)
     for precise in False, True:
         assert_block(gram, K, rows, precise)
@@ -112,41 +89,6 @@ def test_standardized_rows(name, shape, layout):
     for precise in False, True:
         assert_block(gram, K, rows, precise)
         assert_sums(gram, K, rows, rows, precise)
-
-
-@pytest.mark.parametrize("count", [1, 3, 4, 5, 513])
-@pytest.mark.parametrize("source", ["float64", "float32", "shared", "called"])
-def test_stored_and_called_values(source, count, monkeypatch):
-    features, K = gram_and_twin(random_rows(520, 4), "sigmoid")
-    rng = np.random.default_rng(2)
-    if source == "shared":
-        gram = SharedGram(features, TEAM)
-    elif source == "called":
-        monkeypatch.setattr(grams, "_CALLED_VALUES", 5000)
-        gram = CalledGram(lambda rows, columns: K[np.ix_(rows, columns)])
-    else:
-        order = rng.permutation(len(K))
-        gram, K = StoredGram(K.astype(source), order), K.astype(source)[np.ix_(order, order)]
-    rows = some(rng, len(K), count)
-    assert_block(gram, oracle.dense(K), rows, True)
-    assert_sums(gram, oracle.dense(K), rows, some(rng, len(K), 515), True)
-
-
-@pytest.mark.parametrize("capacity", [0, 1, 37, 150, 1000])
-@pytest.mark.parametrize("name", ["rbf", "poly"])
-def test_the_cache_as_it_fills_and_once_it_is_full(name, capacity):
-    source, K = gram_and_twin(random_rows(200, 30), name)
-    rng = np.random.default_rng(3)
-    members = some(rng, len(K), 150)
-    cache = CachedGram(source, members, capacity)
-    for count in 1, 20, 20, 60, 150, 33:
-        rows, targets = members[some(rng, 150, count)], members[some(rng, 150, 70)]
-        for precise in False, True:
-            assert_sums(cache, K, rows, targets, precise)
-            assert_block(cache, K, rows, precise)
-            assert_block(cache, K, np.repeat(np.union1d(rows, targets[:9]), 2), precise)
-    unkept = max(len(members) - capacity, 0)
-    assert assert_sums(cache, K, members, targets, False) == unkept * len(targets)
 
 
 def awkward_rows(trait, shape):
@@ -204,3 +146,24 @@ def test_a_far_row_leaves_float32_to_the_rest():
     assert gram.allows_float32
     assert K[0, 1] > 0.01
     assert_block(gram, K, np.arange(len(K)), False)
+
+
+@pytest.mark.parametrize("density", [1, 0.2])
+@pytest.mark.parametrize("name", ["rbf", "poly", "sigmoid", "tanimoto"])
+def test_likely_bounds_are_far_tighter_than_strict_ones_and_still_hold(name, density):
+    gram, K = gram_and_twin(np.abs(random_rows(700, 400, density)), name)
+    rows, coef = np.arange(len(K)), np.random.default_rng(6).normal(size=len(K))
+    (sums, likely), _ = gram.likely_sums(rows, coef, rows[::3].copy(), TEAM)
+    (_, strict), _ = gram.sums(rows, coef, rows[::3].copy(), False, TEAM)
+    assert gram.has_likely_bounds
+    assert (np.abs(sums - coef @ K[:, ::3]) <= likely / 2).all() and (likely < strict / 20).all()
+
+
+@pytest.mark.parametrize("spoilt", [None, "all", "largest"])
+def test_the_audit_notices_errors_beyond_a_quarter_of_their_bounds(spoilt):
+    gram, K = gram_and_twin(random_rows(600, 200), "rbf")
+    rows, coef = np.arange(len(K)), np.random.default_rng(7).normal(size=len(K))
+    bounds = np.where(rows == 77, 2e-5, 1e-5)
+    shares = {None: 0.2, "all": 0.3, "largest": np.where(rows == 77, 0.3, 0)}[spoilt]
+    bounded_sums = np.array([coef @ K + shares * bounds, bounds])
+    assert passes_audit(gram, rows, coef, rows, bounded_sums, TEAM) == (spoilt is None)

@@ -3,8 +3,15 @@
 import numpy as np
 import pytest
 
-from widemargin.engine.gram.grams import CalledGram, StoredGram
-from widemargin.engine.gram.plan import Storage, Use, choose_storage, planned_gram
+from widemargin.engine.kept.plan import (
+    Forecast,
+    Storage,
+    Use,
+    choose_fit_storage,
+    choose_storage,
+    planned_gram,
+)
+from widemargin.engine.kept.stored_grams import CalledGram, StoredGram
 from widemargin.engine.runtime.team import Team
 
 K = np.add.outer(np.arange(9.0), np.arange(9.0))
@@ -18,27 +25,40 @@ def gram_like(**traits):
 
 
 @pytest.mark.parametrize(
-    ("traits", "use", "n_rows", "largest", "expected"),
+    ("traits", "use", "n_rows", "expected"),
     [
-        ({"value_cost": 2}, Use.FIT, 2000, 100, AS_IT_IS),
-        ({"value_cost": 5}, Use.FIT, 2000, 100, STORE),
-        ({"value_cost": 5}, Use.FIT, 20_000, 100, AS_IT_IS),
-        ({"value_cost": 5, "is_linear": True}, Use.FIT, 2000, 100, AS_IT_IS),
-        ({"value_cost": 9, "is_built_in": True}, Use.FIT, 2000, 2000, AS_IT_IS),
-        ({"value_cost": 50, "is_built_in": True}, Use.FIT, 2000, 2000, STORE),
-        ({"value_cost": 9, "allows_float32": True}, Use.PROBLEM, 2000, 0, CACHE),
-        ({"value_cost": 9, "allows_float32": True}, Use.PROBLEM, 300, 0, AS_IT_IS),
-        ({"value_cost": 9}, Use.PROBLEM, 2000, 0, AS_IT_IS),
-        ({"value_cost": 5}, Use.SEARCH, 2000, 0, STORE),
-        ({"value_cost": 3}, Use.SEARCH, 2000, 0, AS_IT_IS),
-        ({}, Use.FOLDS, 300, 0, STORE),
-        ({}, Use.FOLDS, 2000, 0, AS_IT_IS),
+        ({}, Use.FIT, 2000, STORE),
+        ({}, Use.FIT, 20_000, AS_IT_IS),
+        ({"value_cost": 9, "allows_float32": True}, Use.PROBLEM, 2000, CACHE),
+        ({"value_cost": 9, "allows_float32": True}, Use.PROBLEM, 300, AS_IT_IS),
+        ({"value_cost": 9}, Use.PROBLEM, 2000, AS_IT_IS),
+        ({"value_cost": 5}, Use.SEARCH, 2000, STORE),
+        ({"value_cost": 5, "is_linear": True}, Use.SEARCH, 2000, AS_IT_IS),
+        ({"value_cost": 3}, Use.SEARCH, 2000, AS_IT_IS),
+        ({}, Use.FOLDS, 300, STORE),
+        ({}, Use.FOLDS, 2000, AS_IT_IS),
     ],
 )
-def test_the_choice_follows_cost_size_and_memory(traits, use, n_rows, largest, expected):
-    assert (
-        choose_storage(gram_like(**traits), use, n_rows, 2**28, largest, lambda: True) is expected
-    )
+def test_the_choice_follows_cost_size_and_memory(traits, use, n_rows, expected):
+    assert choose_storage(gram_like(**traits), use, n_rows, 2**28) is expected
+
+
+@pytest.mark.parametrize(
+    ("traits", "largest", "forecast", "expected"),
+    [
+        ({"value_cost": 2, "cheap_lines": True}, 100, None, AS_IT_IS),
+        ({"value_cost": 5}, 100, None, STORE),
+        ({"value_cost": 5}, 2000, None, AS_IT_IS),
+        ({"uneven": True}, 100, None, AS_IT_IS),
+        ({}, 100, Forecast(False, True), Storage.STORE_FLOAT32),
+        ({}, 100, Forecast(True, False), STORE),
+        ({}, 2000, Forecast(True, True), Storage.STORE_FLOAT32),
+        ({}, 2000, Forecast(False, True), AS_IT_IS),
+        ({"value_cost": 9}, 2000, Forecast(True, False), AS_IT_IS),
+    ],
+)
+def test_a_fit_s_choice_follows_its_forecast(traits, largest, forecast, expected):
+    assert choose_fit_storage(gram_like(**traits), 2000, largest, lambda: forecast) is expected
 
 
 def test_stored_values_keep_the_numbers_of_their_rows():

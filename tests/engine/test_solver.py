@@ -5,6 +5,8 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from engine_views import KERNELS, SHAPES, TEAM, around, gram_and_twin, random_rows
+from widemargin.engine.kept import plan
+from widemargin.engine.kept.cache import CachedGram
 from widemargin.engine.solver.active_set import ActiveSet
 from widemargin.engine.solver.problem import Outcome, Problem
 from widemargin.engine.solver.rounds import Budget
@@ -69,6 +71,21 @@ def test_lines_on_demand_give_what_a_whole_block_gives(name, shape, regularized)
         lazy = solved(problem, gram, K)
         gram.cheap_lines = False
         assert_allclose(K @ lazy.coef, K @ solved(problem, gram, K).coef, atol=1e-6)
+
+
+@pytest.mark.parametrize("sides", [1, 2])
+@pytest.mark.parametrize(("n_groups", "regularized"), [(1, False), (2, False), (1, True)])
+@pytest.mark.parametrize("keeping", ["STORE", "STORE_FLOAT32", "CACHE"])
+def test_kept_values_of_wide_rows(keeping, n_groups, regularized, sides):
+    """The lines are too many for a block to keep copies of them."""
+    source, K = gram_and_twin(random_rows(1700, 120), "rbf")
+    everything, rows = np.arange(len(K)), np.flatnonzero(np.arange(len(K)) % 50)
+    if keeping == "CACHE":
+        gram = CachedGram(source, rows, 1000)
+    else:
+        gram = plan.stored_classes(source, plan.Storage[keeping], everything, [0, len(K)], 0, TEAM)
+    solution = solved(random_problem(rows, sides, n_groups, regularized, 1e-3), gram, K)
+    assert keeping == "CACHE" or solution.kernel_values < K.size / 10
 
 
 def test_unused_lines_are_never_computed():

@@ -17,8 +17,8 @@ from scipy import sparse
 import widemargin
 from problems import rows_and_targets
 from raw_columns import with_column
-from widemargin.engine.gram.grams import SharedGram
 from widemargin.engine.solver.solver import Solver
+from widemargin.tuning import schedule
 
 
 class Work(NamedTuple):
@@ -30,19 +30,20 @@ class Work(NamedTuple):
 @pytest.fixture
 def all_solves(monkeypatch):
     """The work of each solve and stored matrix, since a report leaves out that of the folds."""
-    works, solve, store = [], Solver.solve, SharedGram.__init__
+    works, solve, store = [], Solver.solve, schedule.stored
 
     def counted_solve(solver):
         solution = solve(solver)
         works.append(Work(solution.kernel_values, solution.steps, solution.rounds))
         return solution
 
-    def counted_store(gram, *arguments):
-        store(gram, *arguments)
+    def counted_store(*arguments):
+        gram = store(*arguments)
         works.append(Work(gram.computed, 0, 0))
+        return gram
 
     monkeypatch.setattr(Solver, "solve", counted_solve)
-    monkeypatch.setattr(SharedGram, "__init__", counted_store)
+    monkeypatch.setattr(schedule, "stored", counted_store)
     return works
 
 
@@ -65,6 +66,15 @@ def sparse_classes():
     return sparse.csr_array(X), y
 
 
+def one_hot_and_age():
+    rng, (n_rows, n_levels) = np.random.default_rng(0), (5000, 2500)
+    codes = rng.integers(n_levels, size=(n_rows, 8)) + n_levels * np.arange(8)
+    one_hot = sparse.csr_array((np.ones(codes.size), codes.ravel(), 8 * np.arange(n_rows + 1)))
+    age = rng.integers(17, 90, (n_rows, 1))
+    y = one_hot @ rng.normal(size=one_hot.shape[1]) + (age[:, 0] - 50) / 10 > 0
+    return sparse.hstack([one_hot, age], "csr"), y
+
+
 # The data and the keywords of each fit.
 FITS = {
     "small pairs": (lambda: classes(1200, n_classes=4), {}),
@@ -82,9 +92,12 @@ FITS = {
     "outliers": (lambda: (trend(6000)[0], None), {"task": "outliers", "nu": 0.2}),
     "cached rows": (lambda: classes(2000, 250), {}),
     "stored matrix": (lambda: classes(900, 250, n_classes=3), {}),
+    "stored in float32": (lambda: classes(2000, 250, n_classes=8), {}),
+    "read in place": (lambda: (classes(4500, 120)[0], np.arange(4500) % 2), {}),
     "sparse": (sparse_classes, {}),
     "linear, in the primal": (lambda: classes(5000, 20), {"kernel": "linear"}),
     "linear, in the dual": (lambda: classes(500, 600), {"kernel": "linear"}),
+    "linear, age among one-hot columns": (one_hot_and_age, {"kernel": "linear"}),
     "linear, raw column": (lambda: with_column("milliseconds", 2000), {"kernel": "linear"}),
 }
 BUDGETS = {
@@ -103,9 +116,12 @@ BUDGETS = {
     "outliers": Work(15_000_000, 180, 5),
     "cached rows": Work(7_800_000, 3_900, 14),
     "stored matrix": Work(570_000, 2_900, 5),
+    "stored in float32": Work(2_800_000, 22_000, 40),
+    "read in place": Work(14_500_000, 5_500, 2),
     "sparse": Work(22_000_000, 3_900, 16),
     "linear, in the primal": Work(0, 19, 0),
     "linear, in the dual": Work(240_000, 1_400, 17),
+    "linear, age among one-hot columns": Work(0, 20, 0),
     "linear, raw column": Work(0, 56, 0),
     "probability": Work(7_700_000, 1_600, 13),
     "search": Work(11_000_000, 8_100, 34),
@@ -129,3 +145,22 @@ def test_a_search_keeps_to_its_budget(all_solves):
     grid = {"C": [0.5, 2, 8, 32], "gamma": [0.3, 1]}
     widemargin.tune(*classes(1500), folds=3, refit=False, threads=1, memory=256, **grid)
     assert_within(Work(*map(sum, zip(*all_solves))), BUDGETS["search"])
+
+
+def test_a_cap_that_is_not_met_changes_nothing():
+    X, y = classes(5000, 20)
+    free, capped = (widemargin.train(X, y, kernel="linear", max_iter=cap) for cap in (-1, 10**12))
+    assert free.report.steps == capped.report.steps
+    np.testing.assert_array_equal(free.dual_coef, capped.dual_coef)
+
+
+@pytest.mark.parametrize("n_rows", [300, 401, 800, 2500])
+def test_a_callable_kernel_is_asked_for_no_more_than_its_matrix(n_rows):
+    asked = []
+
+    def kernel(first, second):
+        asked.append(len(first) * len(second))
+        return np.exp(first @ second.T / 8)
+
+    assert widemargin.train(*classes(n_rows), kernel=kernel).report.converged
+    assert sum(asked) <= n_rows**2

@@ -14,7 +14,7 @@ import widemargin as wm
 from problems import rows_and_targets
 from widemargin.core import limits
 from widemargin.core.inputs import check_rows
-from widemargin.engine.gram.grams import StoredGram
+from widemargin.engine.kept.stored_grams import StoredGram
 from widemargin.engine.runtime.team import Team
 
 pytestmark = pytest.mark.skipif(

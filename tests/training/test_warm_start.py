@@ -7,7 +7,7 @@ from scipy import sparse
 import widemargin as wm
 from oracle import kkt_violation
 from widemargin.core.settings import Settings
-from widemargin.engine.gram.grams import StoredGram
+from widemargin.engine.kept.stored_grams import StoredGram
 from widemargin.engine.runtime.team import Team
 from widemargin.training.formulations import Formulation
 

@@ -43,7 +43,10 @@ def class_blocks(class_starts: Array, most_rows: int) -> Iterator[ClassBlock]:
         yield ClassBlock(np.arange(starts[-1]), [0, starts[-1]], 0, np.arange(n_pairs))
         return
     for first, second in combinations_with_replacement(_groups(starts, most_rows // 2), 2):
-        rows, pairs = np.arange(starts[first.start], starts[first.stop]), _pairs(first, second, n_classes)
+        rows, pairs = (
+            np.arange(starts[first.start], starts[first.stop]),
+            _pairs(first, second, n_classes),
+        )
         if first is not second:
             split, others = len(rows), np.arange(starts[second.start], starts[second.stop])
             edges = [*_run_starts(starts, first, 0), *_run_starts(starts, second, split)]

@@ -14,10 +14,10 @@ from widemargin.core.arrays import Array, Csr
 from widemargin.core.kernels import Kernel
 from widemargin.core.resources import resolve_memory
 from widemargin.core.settings import Settings
-from widemargin.engine.gram import plan
 from widemargin.engine.gram.grams import FeatureGram, Gram
-from widemargin.engine.gram.plan import Forecast, Storage, Use
-from widemargin.engine.gram.stored_grams import StoredGram
+from widemargin.engine.kept import plan
+from widemargin.engine.kept.plan import Forecast, Storage, Use
+from widemargin.engine.kept.stored_grams import StoredGram
 from widemargin.engine.linear.attempts import suits_the_dual
 from widemargin.engine.many import AfterSmall, SolveOne, solve_batch
 from widemargin.engine.rows.kernel_view import SourceRows
@@ -287,7 +287,7 @@ class Fitter:
         return largest_feature(self.data.matrix, self.data.order, self.settings, self.feature_names)
 
     def _problem_bytes(self, memory: float) -> float:
-        """Each problem's share of `memory`. It must not depend on the threads, or the bits would."""
+        """Each problem's share. It must not depend on the threads, or the bits would."""
         if len(self.pairs) == 1:
             return memory
         # Sixteen problems may run side by side, unless that leaves one too little to cache its

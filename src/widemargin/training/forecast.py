@@ -9,7 +9,7 @@ import numpy as np
 
 from widemargin.core.arrays import Array
 from widemargin.engine.gram.grams import Gram
-from widemargin.engine.gram.plan import Forecast
+from widemargin.engine.kept.plan import Forecast
 from widemargin.engine.runtime.costs import FORECAST_SPACING_COST
 from widemargin.engine.runtime.team import Team
 from widemargin.engine.solver.policy import LEAST_ROOM, fits_float32

@@ -10,8 +10,8 @@ import numpy as np
 from widemargin.core.arrays import Array, Csr
 from widemargin.core.kernels import Kernel, Scaling
 from widemargin.engine.gram.grams import Gram
-from widemargin.engine.gram.stored import inspect
-from widemargin.engine.gram.stored_grams import CalledGram, StoredGram
+from widemargin.engine.kept.stored_grams import CalledGram, StoredGram
+from widemargin.engine.kept.symmetry import inspect
 from widemargin.engine.rows.kernel_view import call_kernel
 from widemargin.engine.runtime.team import Team
 from widemargin.engine.solver.rounds import WHOLE_SIZE

@@ -18,7 +18,7 @@ from widemargin.core.class_pairs import pair_table
 from widemargin.core.inputs import to_public
 from widemargin.core.settings import Settings
 from widemargin.core.splits import Split
-from widemargin.engine.gram.stored_grams import SubsetGram
+from widemargin.engine.kept.stored_grams import SubsetGram
 from widemargin.engine.predict import votes
 from widemargin.engine.runtime.team import Team
 from widemargin.engine.solver.batch import Solutions, repeated

@@ -19,7 +19,7 @@ from widemargin.core.extras import require
 from widemargin.core.resources import MEGABYTE, resolve_memory
 from widemargin.core.settings import Settings
 from widemargin.engine.gram.grams import Gram
-from widemargin.engine.gram.plan import Storage, Use, choose_storage, stored
+from widemargin.engine.kept.plan import Storage, Use, choose_storage, stored
 from widemargin.engine.runtime.team import Team
 from widemargin.training.fitting import Fitter, Shared
 from widemargin.training.training_set import TrainingSet

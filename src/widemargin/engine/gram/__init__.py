@@ -1,1 +1,1 @@
-"""Kernel values, computed, cached or stored, and bounds on their rounding."""
+"""Kernel values as they are computed, and bounds on their rounding."""

@@ -11,7 +11,7 @@ from .grams import FeatureGram, Gram
 from .matrices import store
 
 # The audit takes the sums with the largest bounds, which is where rows that round alike have the
-# most weight, and sums at even steps. Rows are in the order of a hash, so those are a random sample.
+# most weight, and sums at even steps. Rows are in the order of a hash, so those are at random.
 _LARGEST, _SAMPLED = 16, 32
 AUDITED_SUMS = _LARGEST + _SAMPLED
 # Each true error must be within this share of its bound, so that the bounds have room for the

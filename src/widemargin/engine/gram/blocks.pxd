@@ -37,7 +37,7 @@ cdef class StoredBlock(Block):
     cdef const float[:, :] narrow
     cdef const double[:, :] wide
     cdef bint is_wide, keeps_lines
-    cdef Py_ssize_t n_bytes
+    cdef size_t n_bytes
     # Where each run of consecutive rows starts in `index`, and where the last ends.
     cdef Py_ssize_t[::1] run_starts
     cdef Py_ssize_t n_runs

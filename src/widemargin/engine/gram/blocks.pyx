@@ -187,7 +187,7 @@ cdef class StoredBlock(Block):
     cdef void cover(self, const Py_ssize_t* index, Py_ssize_t size) noexcept nogil:
         cdef Py_ssize_t i, row
         Block.cover(self, index, size)
-        self.keeps_lines = (size + 1) * self.stride * item_size(self.precise) <= <size_t>self.n_bytes
+        self.keeps_lines = (size + 1) * self.stride * item_size(self.precise) <= self.n_bytes
         self.n_runs = 0
         for i in range(size):
             row = index[i]

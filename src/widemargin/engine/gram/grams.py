@@ -17,10 +17,9 @@ from widemargin.engine.runtime import costs
 from widemargin.engine.runtime.team import Team
 
 from .blocks import Block, LazyBlock, block_bytes
-from .matrices import packing_order, slabs, store_square
+from .matrices import STRIP_COLUMNS, packing_order, slabs, store_square
 from .packs import FAR_SIZE, Pack, Terms, value_cost
 from .rounding import Rounding
-from .stored import STRIP_COLUMNS
 from .tiles import Accumulating, Summing
 
 # The `outputs` of `Terms`: the coefficients join sum 0, and the weights of their errors join sum 1.

@@ -14,6 +14,9 @@ from widemargin.engine.runtime.team import Team
 from .packs import Pack, value_cost
 from .tiles import Storing
 
+STRIP_COLUMNS = 128
+"""The float32 rows of an `aligned_matrix` are padded to whole strips of so many columns."""
+
 _PACK_ENTRIES = 2**19  # About so many entries of a pack stay in cache.
 # Every pack has the other rows transposed again, which for long rows costs more than fetching the
 # pack from memory. So a pack of those may have this many times the entries.

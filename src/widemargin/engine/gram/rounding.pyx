@@ -71,11 +71,12 @@ cdef dict MODELS = {
 ROUNDOFF = (2.0**-24, 2.0**-57)
 # The roundings of the map, and of a tile's running sum.
 cdef double MAP_AND_SUM = TILE_ROWS + 12
-# A rounding's standard deviation is about a quarter of its strict bound, and the likely bound is six
-# deviations. The map's roundings count as LIKELY_MAP. The joining of a slice rounds at full size,
-# where the roundings within a slice are of small partial sums, so its variance counts JOIN_WEIGHT.
+# A rounding's standard deviation is about a quarter of its strict bound, and the likely bound is
+# six deviations. The map's roundings count as LIKELY_MAP. The joining of a slice rounds at full
+# size, so its variance counts JOIN_WEIGHT. The roundings within a slice are of small partial sums,
+# and each counts SLICE_WEIGHT.
 cdef double LIKELY_SHARE = 6 * 0.25, LIKELY_MAP = 6, JOIN_WEIGHT = 6, SLICE_WEIGHT = 0.25
-# Row b's offset and the map's own bias put a whole sum off by this many u, for each unit of s_b + 1.
+# Row b's offset and the map's own bias put a whole sum off by this many u, times s_b + 1.
 cdef double COMMON_ROUNDINGS = 6
 # Float32 RBF values are never computed below half of this.
 cdef double LEAST_VALUE = 2.0**-63

@@ -204,9 +204,12 @@ class Expansion:
             outputs = np.column_stack([outputs, np.full(len(outputs), self.n_outputs)])
         if not precise and self.rows.sparse:
             # The CPU foresees the end of a row that is as long as the one before.
-            order = np.lexsort((self.rows.lengths(np.arange(self.rows.n_rows)), self.coefficients.owners()))
+            order = np.lexsort(
+                (self.rows.lengths(np.arange(self.rows.n_rows)), self.coefficients.owners())
+            )
             coef = coef.take(order, axis=1)
         terms = Coefficients(coef, segments, outputs).terms
         return [
-            (Pack(self.rows, order[part], precise, team), terms(part, precise)[1]) for part in self._slabs
+            (Pack(self.rows, order[part], precise, team), terms(part, precise)[1])
+            for part in self._slabs
         ]

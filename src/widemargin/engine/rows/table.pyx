@@ -70,7 +70,7 @@ cdef class Table:
         return count
 
     cdef void fetch(self, Py_ssize_t row) noexcept nogil:
-        """Start to bring a dense row into the cache, or as much as it takes for the CPU to go on."""
+        """Start to bring a dense row into the cache, or enough of it for the CPU to go on."""
         cdef Py_ssize_t item = sizeof(float) if self.narrow else sizeof(double)
         cdef Py_ssize_t n_bytes = min(self.n_features * item, MOST_FETCHED_BYTES)
         if self.narrow and self.dense32.strides[1] == item:

@@ -28,8 +28,8 @@ FLOAT64_DEPTH, FLOAT32_DEPTH = 1e-13, 1e-4
 are about 1000 roundings."""
 
 LEAST_ROOM, SHARE_OF_ROOM = 0.25, 0.9
-"""If likely error bounds leave at least the first share of the tolerance, the gap is narrowed to the
-second share of that room. With less, float64 is the quicker way."""
+"""If likely error bounds leave at least the first share of the tolerance, the gap is narrowed to
+the second share of that room. With less, float64 is the quicker way."""
 
 LIKELY_AIM = 0.5
 """The aim of a descent that will end with likely bounds. It leaves room for most, so that they need

@@ -24,8 +24,8 @@ WHOLE_SIZE = 400
 _LAZY_SIZE, _LAZY_VARIABLES_PER_FREE = 2500, 4
 # Where all the values are stored, the whole problem is one working set that reads them in place.
 # A step then waits for two long lines, which beats gathering blocks as long as each line is read
-# only a few times: once for a support vector, and so many more times for a free one. That is checked
-# after each stretch of steps.
+# only a few times: once for a support vector, and so many more times for a free one. That is
+# checked after each stretch of steps.
 _READS_PER_FREE, _STRETCH = 8, 500
 
 # A round costs its size squared for the block, and its size times the rows to update the gradients.
@@ -150,7 +150,7 @@ class Rounds:
             beta, reached = work.optimise(target, limit, math.inf, relax, 0, self.team.stop)
             if reached:
                 break
-            worth = np.count_nonzero(beta) + _READS_PER_FREE * work.n_free
+            worth = int(np.count_nonzero(beta)) + _READS_PER_FREE * work.n_free
             self._may_read_in_place = limit == work.steps < min(worth, steps_left)
         self.count += 1
         self.steps += work.steps

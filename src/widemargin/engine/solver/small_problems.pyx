@@ -1,8 +1,8 @@
 """Solves the small problems of a batch without the GIL.
 
 `Solver` would spend most of such a problem in Python. Here each is one working set, whose kernel
-lines then give its gradients afresh. One that this does not prove solved is left. With float32 lines
-the proof rests on likely error bounds, which the caller must audit.
+lines then give its gradients afresh. One that this does not prove solved is left. With float32
+lines the proof rests on likely error bounds, which the caller must audit.
 """
 
 from libc.math cimport INFINITY, NAN, fabs, isfinite, sqrt
@@ -63,8 +63,8 @@ cdef class SmallProblems(Job):
     `lines` is a `LineSource`. `max_steps` is one limit, or one for each problem. With 0 it is left.
     `stages` has a share of the tolerance to aim for and a cost to give up at, for each go of SMO.
 
-    With float32 lines, `risks` has for each solved problem the most that its gap could be off by the
-    strict bound, over the room that the gap leaves. Up to 1, it needs no audit.
+    With float32 lines, `risks` has for each solved problem the most that its gap could be off by
+    the strict bound, over the room that the gap leaves. Up to 1, it needs no audit.
     """
 
     cdef readonly Py_ssize_t largest
@@ -287,7 +287,7 @@ cdef class SmallProblems(Job):
         elif steps >= self.steps_of(k) and isfinite(found.objective):
             figures[STATUS] = OUT_OF_STEPS
         if not work.precise and figures[STATUS] != LEFT:
-            # By Cauchy and Schwarz, a sum of n sizes is at most sqrt(n) times their root sum square.
+            # By Cauchy and Schwarz, a sum of n sizes is at most sqrt(n) times their 2-norm.
             strict = problem.largest_error * self.rounding.strict_ratio * sqrt(problem.n_support)
             self.risk[k] = 2 * strict / fabs(self.tolerance(k, found) - found.gap)
         figures[FIRST_MULTIPLIER] = found.multipliers[0]

@@ -35,8 +35,8 @@ _LEAST_ROWS_TO_SAMPLE = 4000
 # The share of the gap that is left by solving a working set. Less spends more steps on variables
 # that later rounds will move again, and more takes more rounds.
 _WORKING_SET_SHARE = 0.15
-# A working set of all the violators has this many places for each, for the rows that they may upset,
-# and leaves only this share of the gap.
+# A working set of all the violators has this many places for each, for the rows that they may
+# upset, and leaves only this share of the gap.
 _PLACES_PER_VIOLATOR, _ALL_VIOLATORS_SHARE = 1.1, 0.001
 # Rows that tie for the last place are all kept. If that makes this share, nothing is shrunk.
 _MOST_SHARE_WITH_TIES = 0.9
@@ -46,7 +46,7 @@ _LEAST_AUDITS_SAVED, _MOST_LIKELY_REFRESHES = 4, 2
 _NOTHING = np.empty(0, np.intp)
 
 Summing = Callable[[Array, Array, Array], Array | None]
-"""Gives bounded sums from the rows, coefficients and columns of `Gram.sums`, or None if it fails."""
+"""Takes the rows, coefficients and columns of `Gram.sums`. Gives bounded sums, or None."""
 
 
 class Solver(Descent[Array, ActiveSet]):

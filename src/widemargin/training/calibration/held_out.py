@@ -20,7 +20,7 @@ import numpy as np
 
 from widemargin.core.arrays import Array
 from widemargin.engine.gram.grams import Gram
-from widemargin.engine.gram.plan import Use, planned_gram
+from widemargin.engine.kept.plan import Use, planned_gram
 from widemargin.engine.many import most_variables, solve_batch
 from widemargin.engine.runtime.team import Team
 from widemargin.engine.solver.batch import Solutions, repeated, totals

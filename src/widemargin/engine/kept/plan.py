@@ -11,13 +11,13 @@ from typing import NamedTuple
 import numpy as np
 
 from widemargin.core.arrays import Array
+from widemargin.engine.gram.grams import FeatureGram, Gram
+from widemargin.engine.gram.matrices import aligned_matrix, store_mirrored
 from widemargin.engine.runtime import costs
 from widemargin.engine.runtime.team import Team
 
 from .cache import MOST_KEPT_VALUES, CachedGram, Float32Gram
-from .grams import FeatureGram, Gram
-from .matrices import aligned_matrix, store_mirrored
-from .stored import Touching, inspect
+from .pages import Touching
 from .stored_grams import SharedGram, StoredGram, places_of
 
 # The shares of the memory for kept values. The rest is for working sets and their factorisations,
@@ -114,7 +114,7 @@ def stored(gram: Gram, rows: Array, team: Team) -> StoredGram:
     if isinstance(gram, FeatureGram):
         kept: StoredGram = SharedGram(gram, rows, matrix)
     else:
-        kept = StoredGram(matrix, places_of(rows, rows[-1] + 1), inspect(matrix, team)[0])
+        kept = StoredGram(matrix, places_of(rows, rows[-1] + 1))
     kept.computed, kept.n_bytes = computed, matrix.nbytes
     return kept
 

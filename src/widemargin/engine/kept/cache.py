@@ -7,15 +7,17 @@ from functools import cached_property
 import numpy as np
 
 from widemargin.core.arrays import Array
+from widemargin.engine.gram.blocks import Block, StoredBlock
+from widemargin.engine.gram.grams import FeatureGram, Gram, LineSource, strip_sums
+from widemargin.engine.gram.matrices import STRIP_COLUMNS, aligned_matrix, store
 from widemargin.engine.rows.products import Postings, StoringLines
 from widemargin.engine.runtime.costs import LISTING_GAIN
 from widemargin.engine.runtime.team import Team
 
-from .blocks import Block, StoredBlock
-from .grams import FeatureGram, Gram, LineSource, strip_sums
-from .matrices import aligned_matrix, store
-from .stored import STRIP_COLUMNS, Combining, Completing, Touching, Weighing
+from .pages import Touching
+from .reading import Completing
 from .stored_grams import places_of
+from .sums import Combining, Weighing
 
 MOST_KEPT_VALUES = 2**33  # `Combining` counts panels in 32 bits.
 # A row is idle once so many sums have not read it. With fewer, rows that take turns in the working

@@ -10,17 +10,18 @@ from itertools import combinations_with_replacement
 import numpy as np
 
 from widemargin.core.arrays import Array
+from widemargin.engine.gram.blocks import Block, StoredBlock
+from widemargin.engine.gram.grams import FeatureGram, Gram, LineSource
+from widemargin.engine.gram.rounding import ROUNDOFF
 from widemargin.engine.runtime import costs
 from widemargin.engine.runtime.team import Team
 
-from .blocks import Block, StoredBlock
-from .grams import FeatureGram, Gram, LineSource
-from .rounding import ROUNDOFF
-from .stored import Adding, Gathering, inspect
+from .reading import Gathering
+from .sums import Adding
 
 _CALLED_VALUES = 2**21  # A user's function is asked for about so many values at a time.
-# A block is cut into at least so many tiles a side, but their sides stay within these limits. Smaller
-# tiles waste fewer values beyond the diagonal, and take more calls.
+# A block is cut into at least so many tiles a side, but their sides stay within these limits.
+# Smaller tiles waste fewer values beyond the diagonal, and take more calls.
 _LEAST_TILES, _TILE_SIDES = 4, (128, 768)
 _SUM_ROUNDING = 64 * ROUNDOFF[True]  # of the sizes of a float64 sum's terms
 
@@ -38,7 +39,7 @@ class StoredGram(Gram):
     is_stored = True
 
     def __init__(self, matrix: Array, order: Array, largest: Array | None = None) -> None:
-        """`largest` is the size of the largest value in each of the matrix's rows, if it is known."""
+        """`largest` is the size of the largest value in each of the matrix's rows, if known."""
         self.matrix, self.order, self._largest = matrix, order, largest
 
     def stores(self, precise: bool) -> bool:
@@ -62,7 +63,8 @@ class StoredGram(Gram):
     @cached_property
     def error_terms(self) -> tuple[Array, Array]:
         """The `noise` and `factors` of a `LineSource`. Only the sums round, not the values."""
-        largest = inspect(self.matrix, Team())[0] if self._largest is None else self._largest
+        if (largest := self._largest) is None:
+            largest = np.maximum(self.matrix.max(axis=1), -self.matrix.min(axis=1))
         return _SUM_ROUNDING * largest, np.ones(len(largest))
 
     def block(self, rows: Array, out: Array, team: Team) -> int:
