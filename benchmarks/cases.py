@@ -8,7 +8,17 @@ from sklearn.preprocessing import scale
 
 from .datasets import Bundled, Embeddings, Generated, Source, Stored, Text, noisy, single
 
-TABLES = ("binary", "family", "wide", "unseen", "small", "linear", "regularized", "search", "large")
+TABLES = (
+    "binary",
+    "family",
+    "wide",
+    "encoders",
+    "small",
+    "linear",
+    "regularized",
+    "search",
+    "large",
+)
 # The usual order of speed, so that a cut-off spares as much time as it can.
 KERNEL_PEERS = ("onedal32", "onedal64", "sklearn")
 PEERS = (*KERNEL_PEERS, "linearsvc", "onnxruntime", "svm-train")
@@ -84,8 +94,12 @@ def _odd(source: Stored) -> Stored:
 
 
 def _embeddings(table: str, *shape: int, long_tail: bool = False) -> Case:
+    """It is named for its rows, features and classes."""
     name = "x".join(map(str, shape)) + "-tail" * long_tail
-    return _rbf(table, name, Embeddings(*shape, long_tail=long_tail), 10, 1)
+    source = Embeddings(*shape, long_tail=long_tail)
+    # With hundreds of classes, oneDAL is the slower peer, and may run out of memory.
+    peers = ("sklearn",) if source.n_classes > 200 else KERNEL_PEERS
+    return Case(table, name, source, {"C": 10, "gamma": 1}, peers=peers)
 
 
 MNIST = Stored("mnist", 20_000, lambda X: X / 255)
@@ -123,17 +137,17 @@ STORED = [
     _rbf("wide", "emoji-odd", _odd(_EMOJI), 1, 1),
     _rbf("wide", "emoji-free", _odd(replace(_EMOJI, n_rows=10_000)), 10, 1),
     Case("wide", "emoji-svr", replace(_EMOJI, n_rows=10_000, target=scale), {"gamma": 1}, "SVR"),
-    _rbf("unseen", "noisy-mnist", _NOISY_MNIST, 10, 0.02),
-    _rbf("unseen", "noisy-mnist-odd", _odd(_NOISY_MNIST), 10, 0.02),
-    _embeddings("unseen", 20_000, 128, 2),
-    _embeddings("unseen", 20_000, 128, 30, long_tail=True),
-    _embeddings("unseen", 10_000, 768, 2),
-    _embeddings("unseen", 10_000, 768, 100, long_tail=True),
-    _embeddings("unseen", 10_000, 768, 500),
-    _embeddings("unseen", 10_000, 1536, 10),
-    _embeddings("unseen", 8000, 1536, 500, long_tail=True),
-    _embeddings("unseen", 4000, 5000, 2),
-    _embeddings("unseen", 4000, 5000, 50),
+    _rbf("encoders", "noisy-mnist", _NOISY_MNIST, 10, 0.02),
+    _rbf("encoders", "noisy-mnist-odd", _odd(_NOISY_MNIST), 10, 0.02),
+    _embeddings("encoders", 20_000, 128, 2),
+    _embeddings("encoders", 20_000, 128, 30, long_tail=True),
+    _embeddings("encoders", 10_000, 768, 2),
+    _embeddings("encoders", 10_000, 768, 100, long_tail=True),
+    _embeddings("encoders", 10_000, 768, 500),
+    _embeddings("encoders", 10_000, 1536, 10),
+    _embeddings("encoders", 8000, 1536, 500, long_tail=True),
+    _embeddings("encoders", 4000, 5000, 2),
+    _embeddings("encoders", 4000, 5000, 50),
     _IRIS,
     _small("heart_scale", Text("heart_scale", features=np.asarray)),
     _small("svmguide1", Text("svmguide1"), C=2, gamma=0.5),

@@ -6,16 +6,16 @@ from matplotlib.figure import Figure
 
 from .markdown import duration, times
 from .measure import ratio
-from .results import Results, cases_in, mean_ratio
+from .results import Results, headline_cases, mean_ratio
 
 BAR, INK, MUTED = "#2a6fb0", "#1c2330", "#667085"
 
 
 def draw(results: Results, path: Path) -> None:
-    cases = cases_in(results, "binary", "family")
+    cases = headline_cases(results)
     ranked = sorted((found, name) for name, case in cases.items() if (found := ratio(case, "fit")))
     if not ranked:
-        raise ValueError("The chart needs Binary or Family results, with a peer's beside ours.")
+        raise ValueError("The chart needs Binary, Family or Wide results, with a peer's too.")
     figure = Figure(figsize=(8, 1.6 + 0.28 * len(ranked)), dpi=130, layout="constrained")
     axes = figure.subplots()
     for row, (found, name) in enumerate(ranked):

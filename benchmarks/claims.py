@@ -89,10 +89,10 @@ def peak(cases: list[Case], folder: Path | None) -> Table:
 
 # Each claim's cases by default: with a data folder, and without one.
 CLAIMS = {
-    memory: (["covtype-100k", "sector", "mnist"], ["large"]),
+    memory: (["covtype-100k", "sector", "mnist", "emoji-odd"], ["large"]),
     neighbour: (["a9a", "cod_rna"], ["dense"]),
     threads: (["covtype", "mnist-odd", "diamonds"], ["large"]),
-    probability: (["a9a", "magic", "letter"], ["dense", "digits"]),
+    probability: (["a9a", "magic", "letter", "banking", "emoji-free"], ["dense", "digits"]),
     bias: (["binary"], ["binary"]),
     scaling: (["linear"], ["linear"]),
     peak: ([], []),

@@ -58,6 +58,7 @@ def measure(case: Case, folder: Path | None, rules: Rules, names: list[str]) -> 
         "table": case.table,
         "ours": case.ours[0],
         "regression": case.is_regression,
+        "outliers": case.estimator == "OneClassSVM",
         "rows": X.shape[0],
         "features": X.shape[1],
         "stored_per_row": X.nnz / X.shape[0] if sparse.issparse(X) else X.shape[1],

@@ -39,6 +39,12 @@ def cases_in(results: Results, *tables: str) -> dict[str, Any]:
     return {name: case for name, case in results["cases"].items() if case["table"] in tables}
 
 
+def headline_cases(results: Results) -> dict[str, Any]:
+    """Outlier detection is left out. Its only peer is slow, which would flatter the mean."""
+    cases = cases_in(results, "binary", "family", "wide")
+    return {name: case for name, case in cases.items() if not case["outliers"]}
+
+
 def mean_ratio(cases: dict[str, Any], phase: str) -> tuple[float, bool] | None:
     """The geometric mean over the cases that have a ratio."""
     ratios = [found for case in cases.values() if (found := ratio(case, phase))]
@@ -71,10 +77,10 @@ def _sections(results: Results) -> Iterator[str]:
         else:
             yield _speed_table(cases, "predict")
         yield table([_quality_row(*item) for item in cases.items()])
-        if name in ("binary", "family", "large"):
+        if name in ("binary", "family", "wide", "large"):
             yield table([_work_row(*item, machine["peak"]) for item in cases.items()])
-    if means := list(_headline_rows(cases_in(results, "binary", "family"))):
-        yield "### Binary and Family together"
+    if means := list(_headline_rows(headline_cases(results))):
+        yield "### Binary, Family and Wide together"
         yield table(means)
 
 

@@ -8,7 +8,7 @@ from typing import Any
 from sklearn.preprocessing import scale
 
 from .cases import PEERS, Case
-from .datasets import Generated, Source, Stored, Text
+from .datasets import Embeddings, Generated, Source, Stored, Text
 from .markdown import MISSING, duration, times
 from .measure import ratio
 
@@ -32,6 +32,14 @@ SETTINGS: list[dict[str, Any]] = [
     *({"kernel": kernel} for kernel in ("linear", "poly", "sigmoid")),
     {"probability": True},
 ]
+# Rows, features, classes, and whether their sizes have a long tail.
+EMBEDDINGS = [
+    (300, 1536, 2, False),
+    (1000, 768, 5, False),
+    (3000, 128, 2, False),
+    (3000, 768, 200, True),
+    (2000, 1536, 20, True),
+]
 FILES = [
     *map(Text, ("heart_scale", "svmguide1", "svmguide2", "svmguide3")),
     Text("penguins.csv", "species"),
@@ -51,6 +59,8 @@ def cases(folder: Path | None, quick: bool) -> list[Case]:
     found = [_case("base", BASE)]
     found += [_case(_label(change), replace(BASE, **change)) for change in DATA]
     found += [_case(_label(change), BASE, **change) for change in SETTINGS]
+    for shape in EMBEDDINGS:
+        found.append(_case("embeddings-{}x{}x{}".format(*shape), Embeddings(*shape), C=10))
     for n_rows in (200, 5000):
         rows, targets = replace(BASE, n_rows=n_rows), replace(BASE, n_rows=n_rows, n_classes=None)
         found += [

@@ -14,7 +14,8 @@ class Report:
     objective: float
     """The dual objective, as a maximum."""
     violation: float
-    """An upper bound on the KKT violation in float64."""
+    """The KKT violation at the worst that the bounds on rounding allow. For wide rows those bounds
+    are statistical, and have been audited on a sample of gradients in float64."""
     converged: bool
     seconds: float
     steps: tuple[int, ...] = ()
