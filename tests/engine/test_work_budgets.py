@@ -75,6 +75,12 @@ def one_hot_and_age():
     return sparse.hstack([one_hot, age], "csr"), y
 
 
+def principal_components():
+    """The first outweighs the rest, and the last third are only rounding."""
+    X, y = classes(1000, 1200)
+    return X * np.where(np.arange(1200) < 800, 10 / np.arange(1, 1201), 1e-14), y
+
+
 # The data and the keywords of each fit.
 FITS = {
     "small pairs": (lambda: classes(1200, n_classes=4), {}),
@@ -98,6 +104,7 @@ FITS = {
     "linear, in the primal": (lambda: classes(5000, 20), {"kernel": "linear"}),
     "linear, in the dual": (lambda: classes(500, 600), {"kernel": "linear"}),
     "linear, age among one-hot columns": (one_hot_and_age, {"kernel": "linear"}),
+    "linear, principal components": (principal_components, {"kernel": "linear"}),
     "linear, raw column": (lambda: with_column("milliseconds", 2000), {"kernel": "linear"}),
 }
 BUDGETS = {
@@ -117,11 +124,12 @@ BUDGETS = {
     "cached rows": Work(7_800_000, 3_900, 14),
     "stored matrix": Work(570_000, 2_900, 5),
     "stored in float32": Work(2_800_000, 22_000, 40),
-    "read in place": Work(14_500_000, 5_500, 2),
+    "read in place": Work(14_500_000, 5_500, 6),
     "sparse": Work(22_000_000, 3_900, 16),
     "linear, in the primal": Work(0, 19, 0),
     "linear, in the dual": Work(240_000, 1_400, 17),
     "linear, age among one-hot columns": Work(0, 20, 0),
+    "linear, principal components": Work(700_000, 800, 2),
     "linear, raw column": Work(0, 56, 0),
     "probability": Work(7_700_000, 1_600, 13),
     "search": Work(11_000_000, 8_100, 34),

@@ -81,3 +81,31 @@ def test_a_slice_of_the_problems_whose_errors_agree():
     outcomes = [alike.outcome(alike.draw(seed)) for seed in range(1, 31)]
     assert {ending for ending, _ in outcomes} == {"solved"}
     assert sum(found == "audits passed" for _, found in outcomes) >= 5
+
+
+class TestReadingInPlace:
+    """Noisy labels make most rows support vectors, so the whole matrix is stored."""
+
+    X, y = rows_and_targets("classify", 4500, 120)[0], np.arange(4500) % 2
+
+    def test_progress_is_reported_on_the_way(self):
+        seen = []
+        model = wm.train(self.X, self.y, C=10, progress=seen.append)
+        assert len(seen) > sum(model.report.steps) / 1000 > 4
+        assert seen[-2].violation < seen[0].violation / 100
+
+    def test_rounds_are_capped(self):
+        report = wm.train(self.X, self.y, max_rounds=2, warn=False).report
+        assert not report.converged and report.rounds == 2 and sum(report.steps) == 2000
+
+    def test_an_interrupted_fit_keeps_its_steps(self, tmp_path):
+        def interrupt(progress):
+            raise KeyboardInterrupt
+
+        with pytest.raises(KeyboardInterrupt):
+            wm.train(self.X, self.y, checkpoint=tmp_path / "fit", progress=interrupt)
+        resumed, fresh = (
+            wm.train(self.X, self.y, checkpoint=path) for path in (tmp_path / "fit", None)
+        )
+        assert resumed.report.converged
+        assert sum(resumed.report.steps) < sum(fresh.report.steps) - 500

@@ -228,7 +228,7 @@ class Fitter:
         at_once = int(memory // n_bytes)
         if self.kernel.function and not gram.is_stored:
             at_once = 1  # A user's function need not be safe to call from several threads.
-        if count == 1 or (largest <= WHOLE_SIZE and count * largest <= pair_sets.ROWS_A_SET):
+        if count == 1 or (largest <= WHOLE_SIZE and pair_sets.fit_in_one_set(count, largest)):
             return function(self.pair_set(indices, gram, n_bytes, at_once, team), team)
         most_rows = WHOLE_SIZE if caches else pair_sets.MOST_SHARED_ROWS
         sets, large = divide_pairs(self.data.class_starts, self.pairs[indices], most_rows)

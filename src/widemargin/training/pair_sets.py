@@ -45,6 +45,10 @@ class PairSet:
     """How many pairs the memory allows to be solved side by side."""
 
 
+def fit_in_one_set(n_pairs: int, most_rows: int) -> bool:
+    return n_pairs * max(most_rows, _LEAST_COUNTED_ROWS) <= ROWS_A_SET
+
+
 def divide_pairs(class_starts: Array, pairs: Array, most_rows: int) -> tuple[list[Array], Array]:
     """Sets of the pairs that have up to `most_rows`, and the other pairs."""
     sizes = np.diff(class_starts).astype(np.int32)

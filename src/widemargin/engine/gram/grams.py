@@ -52,7 +52,6 @@ class Gram(ABC):
     """Whether it pays to compute single lines of a block, as `lazy_block` does."""
     value_cost = costs.STORED_VALUE_COST
     """Roughly the cycles that one value takes."""
-    is_built_in = False
     is_stored = False
     keeps_rows = False
     """Whether float32 sums read whole rows that it has kept."""
@@ -126,8 +125,6 @@ def strip_sums(n_columns: int) -> Array:
 
 class FeatureGram(Gram):
     """A built-in kernel, computed afresh each time."""
-
-    is_built_in = True
 
     def __init__(self, rows: Rows) -> None:
         self.rows = rows

@@ -24,8 +24,8 @@ Watcher = Callable[[Solver], None]
 # With fewer rows than these, or than so many a feature, blocks of the kernel are the smaller
 # matrices, and the dual is the quicker way.
 _FEW_ROWS, _MANY_ROWS, _ROWS_PER_FEATURE = 400, 4096, 8
-# With more features the primal method seldom affords a factor. Then even a modestly large column
-# holds it up, and the dual solver too, unless the rows are treated as uneven.
+# With more sparse features the primal method seldom affords a factor. Then even a modestly large
+# column holds it up, and the dual solver too, unless the rows are treated as uneven.
 _MOST_FACTORED_FEATURES = 1000
 # The dual solver gets this many steps for each variable. A problem that needs more is
 # ill-conditioned, which the primal method does not mind.
@@ -54,8 +54,6 @@ def solve_linear(
         n_entries = len(problem.rows) * gram.rows.mean_length
         if gram.uneven and gram.rows.sparse and n_entries < gram.rows.n_features / 2:
             return _solve_narrowed(problem, gram, budget, team, watch)
-    if gram.rows.n_features > _MOST_FACTORED_FEATURES and len(problem.rows) > _FEW_ROWS:
-        gram = gram.strictly_judged()
     attempts = _LinearAttempts(problem, gram, budget, team, watch)
     met = []
     for solution in attempts.in_turn():
@@ -98,6 +96,8 @@ class _LinearAttempts:
             if first_try.outcome != Outcome.OUT_OF_STEPS or self.steps >= self.budget.max_steps:
                 yield first_try
 
+        if gram.rows.sparse and gram.rows.n_features > _MOST_FACTORED_FEATURES:
+            self.gram = gram = gram.strictly_judged()
         self.path = path = _followed_path(problem, gram, self._left(), self.team)
         if path is None:
             yield self._dual(problem)

@@ -21,6 +21,10 @@ _SAMPLE_ROWS = 128
 # A kernel value adds up the squares of the columns' sizes. Where those sizes differ by more than
 # this, the small columns are all but lost in it, and only the primal method can see them.
 _UNEVEN = 1000.0
+# Judged strictly, rows are uneven if one column adds this many times a usual row's squared length.
+_MILDLY_UNEVEN = 4.0
+# A smaller column, such as the rounding that PCA leaves, has no say in a model at any usual C.
+_NEGLIGIBLE_SIZE = 1e-6
 # A score's error bound allows this many roundings for the weights, beyond those of its own product.
 _WEIGHT_ROUNDINGS = 64
 # A run of rows has this many, and so many more for the root of their count. Shorter runs lose fewer
@@ -67,7 +71,7 @@ class LinearGram(FeatureGram):
     def strictly_judged(self) -> LinearGram:
         """The same kernel, but `uneven` even if a column only outweighs the rest of a usual row, as
         a raw age does among one-hot columns."""
-        if self.uneven or self._heaviest_column <= self._usual_entries:
+        if self.uneven or self._heaviest_column <= _MILDLY_UNEVEN * self._usual_entries:
             return self
         twin = copy.copy(self)
         twin.uneven, twin.is_mild, twin.usual_square = True, True, self._usual_entries
@@ -149,5 +153,7 @@ def _usual_and_heaviest(rows: Rows) -> tuple[float, float]:
     if not len(varying):
         return 0.0, 0.0
     squares = 4.0 ** (exponents[varying] / counts[varying])
-    usual = np.sort(squares)[(len(varying) - 1) // 4] * counts.sum()
+    sizable = squares[squares > _NEGLIGIBLE_SIZE**2]
+    ranked = np.sort(sizable if len(sizable) else squares)
+    usual = ranked[(len(ranked) - 1) // 4] * counts.sum()
     return float(usual / len(sample)), float((squares * counts[varying]).max() / len(sample))

@@ -148,7 +148,7 @@ cdef class Rows:
 
     def combine(self, rows, coef, starts, team):
         """out[k] = the sum of coef[i] * row rows[i], over starts[k] <= i < starts[k + 1]."""
-        cdef Combining job = Combining()
+        cdef AddingRows job = AddingRows()
         job.rows, job.index, job.coef, job.starts = self, rows, coef, starts
         job.out = out = np.zeros((len(starts) - 1, self.n_features))
         job.scratch_bytes = self.table.longest * sizeof(double)
@@ -234,7 +234,7 @@ cdef class Projecting(Job):
                 self.out[v, i] = self.rows.dot(self.index[i], &self.vectors[v, 0], <double*>scratch)
 
 
-cdef class Combining(Job):
+cdef class AddingRows(Job):
     cdef Rows rows
     cdef const Py_ssize_t[::1] index, starts
     cdef const double[::1] coef

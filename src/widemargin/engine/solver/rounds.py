@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -25,8 +26,8 @@ _LAZY_SIZE, _LAZY_VARIABLES_PER_FREE = 2500, 4
 # Where all the values are stored, the whole problem is one working set that reads them in place.
 # A step then waits for two long lines, which beats gathering blocks as long as each line is read
 # only a few times: once for a support vector, and so many more times for a free one. That is
-# checked after each stretch of steps.
-_READS_PER_FREE, _STRETCH = 8, 500
+# checked after each stretch of steps, which counts as a round.
+_READS_PER_FREE, _STRETCH = 8, 1000
 
 # A round costs its size squared for the block, and its size times the rows to update the gradients.
 # Larger working sets take fewer rounds. The usual size is a 24th of the rows, kept between 512
@@ -96,7 +97,7 @@ class Rounds:
     def size(self, active: ActiveSet, precise: bool) -> int:
         """The next working set's size. It grows with the free variables, which are coupled and
         converge slowly unless they are in one working set."""
-        if self._suits_lazy(active, precise) or self._reads_in_place(precise):
+        if self._suits_lazy(active, precise) or self.reads_in_place(precise):
             return active.n_variables
         largest = _clip(_SIZE_PER_ROOT_OF_ROWS * math.sqrt(self._n_rows), *_LARGEST_SIZES)
         return min(self.room(active, precise), int(largest))
@@ -113,8 +114,6 @@ class Rounds:
 
         Returns the rows whose coefficients changed, the changes, and whether it got there.
         """
-        if self._reads_in_place(precise):
-            return self._optimise_in_place(active, target, precise)
         chosen, rows, table, split = active.arrange(chosen)
         lazy = self._suits_lazy(active, precise)
         block = self._block(rows, precise, lazy)
@@ -134,9 +133,12 @@ class Rounds:
         moved_rows, changes = active.assign(chosen, beta)
         return moved_rows, changes, reached
 
-    def _optimise_in_place(
-        self, active: ActiveSet, target: float, precise: bool
-    ) -> tuple[Array, Array, bool]:
+    def reads_in_place(self, precise: bool) -> bool:
+        return self._may_read_in_place and self.gram.stores(precise)
+
+    def in_place(self, active: ActiveSet, target: float, precise: bool) -> Iterator[float]:
+        """Narrow the gap of all the active variables, while reading in place pays. After each round
+        it assigns them and yields their gap. It leaves their scores to the caller."""
         # In the stored order, and for a regression one side after the other, lines are long runs.
         places = np.argsort(self.gram.stored_places(active.rows), kind="stable")
         by_side = active.variables_of(places).reshape(active.n_rows, -1).T.ravel()
@@ -144,21 +146,16 @@ class Rounds:
         block = self.gram.stored_block(rows, precise)
         work = WorkingSet(block, table, split, active.bias, active.gap)
         target = max(target, active.gap * (FLOAT64_DEPTH if precise else FLOAT32_DEPTH))
-        steps_left, relax = self.budget.max_steps - self.steps, self.budget.relax
-        while self._may_read_in_place:
-            limit = min(work.steps + _STRETCH, steps_left)
-            beta, reached = work.optimise(target, limit, math.inf, relax, 0, self.team.stop)
-            if reached:
-                break
-            worth = int(np.count_nonzero(beta)) + _READS_PER_FREE * work.n_free
-            self._may_read_in_place = limit == work.steps < min(worth, steps_left)
-        self.count += 1
-        self.steps += work.steps
-        # Giving way to gathered blocks is no failure.
-        return *active.assign(chosen, beta), True
-
-    def _reads_in_place(self, precise: bool) -> bool:
-        return self._may_read_in_place and self.gram.stores(precise)
+        budget, earlier_steps, reached = self.budget, self.steps, False
+        while self._may_read_in_place and not reached and self.count < budget.max_rounds:
+            limit = min(work.steps + _STRETCH, budget.max_steps - earlier_steps)
+            beta, reached = work.optimise(target, limit, math.inf, budget.relax, 0, self.team.stop)
+            active.assign(chosen, beta)
+            self.count, self.steps = self.count + 1, earlier_steps + work.steps
+            worth = active.n_support + _READS_PER_FREE * active.n_free
+            can_go_on = work.steps == limit and self.steps < budget.max_steps
+            self._may_read_in_place = reached or (can_go_on and work.steps < worth)
+            yield work.gap()
 
     def _run(self, work: WorkingSet, target: float, max_cost: float) -> tuple[Array, bool]:
         """The working set's beta, and whether it reached `target`. Polishing need not succeed."""

@@ -49,8 +49,7 @@ cdef class WorkingSet:
 
     cdef Py_ssize_t size  # the variables, with that of a regularised bias
     cdef Py_ssize_t bias_variable  # its place, or -1
-    cdef Py_ssize_t split, n_groups
-    cdef readonly Py_ssize_t n_free
+    cdef Py_ssize_t split, n_groups, n_free
     cdef Group[2] groups
 
     # Arrays with an entry for each variable. They lie in `memory`.

@@ -6,7 +6,6 @@ from widemargin.engine.runtime.jobs import Stop
 
 class WorkingSet:
     steps: int
-    n_free: int
     def __init__(
         self, block: Block, variables: Array, split: int, bias: float, gap: float
     ) -> None: ...
@@ -19,4 +18,5 @@ class WorkingSet:
         spare_bytes: float,
         stop: Stop,
     ) -> tuple[Array, bool]: ...
+    def gap(self) -> float: ...
     def certificate(self, p: Array, errors: Array) -> dict[str, Any]: ...

@@ -63,6 +63,10 @@ cdef class WorkingSet:
             reached = self.run(Limits(target, max_steps, max_cost, relax, spare_bytes), stop)
         return self.memory[:self.size], reached
 
+    def gap(self):
+        """By its own gradients, as the last run ended."""
+        return self.unit * max([gap_of(&self.groups[g]) for g in range(self.n_groups)])
+
     def certificate(self, const double[::1] p, const double[::1] errors):
         """`certify`, for Python. Returns the fields of a `Certificate` as a dict."""
         cdef double[::1] scores = np.empty(self.size)

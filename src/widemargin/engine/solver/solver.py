@@ -156,6 +156,8 @@ class Solver(Descent[Array, ActiveSet]):
         return kept if len(kept) < _MOST_SHARE_WITH_TIES * active.n_rows else None
 
     def _optimise_working_set(self, goal: float) -> Round:
+        if self.rounds.reads_in_place(self.precise):
+            return self._optimise_in_place(goal)
         active = self._active
         if active.n_variables <= self._working_set_size:
             chosen = np.arange(active.n_variables)
@@ -173,6 +175,20 @@ class Solver(Descent[Array, ActiveSet]):
         if self.watch is not None:
             self.watch(self)
         return Round(moved=len(rows) > 0, reached_target=reached)
+
+    def _optimise_in_place(self, goal: float) -> Round:
+        active, earlier_steps = self._active, self.rounds.steps
+        before = active.coefficients().copy()
+        for gap in self.rounds.in_place(active, goal, self.precise):
+            self.gap = gap
+            if self.watch is not None:
+                self.watch(self)
+        changes = active.coefficients() - before
+        moved = changes.nonzero()[0]
+        self._update_scores(active, active.rows[moved], changes[moved], slice(None))
+        # Giving way to gathered blocks is no failure, even at the first step.
+        has_given_way = not self.rounds.reads_in_place(self.precise)
+        return Round(has_given_way or self.rounds.steps > earlier_steps, reached_target=True)
 
     def _all_violators(self) -> Array | None:
         """The variables of all the violating rows and of the next nearest, if they are few enough.
