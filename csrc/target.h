@@ -15,7 +15,7 @@
 
 #ifndef v_stream
 #define v_stream v_store
-#define v_streamed()
+#define v_streamed() (void)0
 #endif
 
 #if !defined(v_prefetch) && defined(__GNUC__)
