@@ -14,7 +14,7 @@ from widemargin.engine.kept import plan, stored_grams
 from widemargin.engine.kept.cache import CachedGram
 from widemargin.engine.kept.stored_grams import CalledGram, StoredGram
 from widemargin.engine.kept.symmetry import inspect
-from widemargin.training.class_blocks import class_blocks
+from widemargin.training.class_blocks import class_blocks, quickest_size
 from widemargin.training.coefficient_layout import all_pairs, pair_rows
 
 
@@ -92,6 +92,13 @@ def test_class_blocks_hold_each_pair_once_with_all_its_values(most_rows, storage
                 assert_likely_sums(gram, K, rows[::2].copy(), rows)
             met.append(tuple(pairs[index]))
     assert sorted(met) == list(combinations(range(len(starts) - 1), 2))
+
+
+@pytest.mark.parametrize(("value_cost", "is_cut"), [(7, True), (300, False)])
+def test_blocks_save_memory_where_values_are_cheap_to_repeat(value_cost, is_cut):
+    starts = np.arange(41) * 500
+    assert (quickest_size(starts, 30_000, value_cost, 4) < 15_000) == is_cut
+    assert quickest_size(starts, 9000, value_cost, 4) <= 9000
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])

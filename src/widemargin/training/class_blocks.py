@@ -13,10 +13,14 @@ from typing import NamedTuple
 import numpy as np
 
 from widemargin.core.arrays import Array
+from widemargin.engine.runtime.costs import FRESH_BYTE_COST, STORED_RUN_COST
 
 # A class's own values are computed with its neighbours', in runs of at least so many rows. Shorter
 # runs would waste fewer values, but leave panels part empty.
 _LEAST_RUN = 256
+# Blocks of fewer rows would save little memory, and leave threads too little to share. Each size
+# that is tried is smaller than the last by this factor.
+_LEAST_BLOCK, _SIZE_STEP = 4000, 1.25
 
 
 class ClassBlock(NamedTuple):
@@ -33,6 +37,24 @@ class ClassBlock(NamedTuple):
         """That are computed to store it."""
         own = sum((stop - start) ** 2 for start, stop in pairwise(self.edges)) // 2
         return own + self.split * (len(self.rows) - self.split)
+
+
+def quickest_size(class_starts: Array, most_rows: int, value_cost: float, item_bytes: int) -> int:
+    """The `most_rows`, up to the one given, at which blocks take least time. Smaller blocks repeat
+    more of the classes' own values, but need less memory, which the system is slow to supply."""
+
+    def cost(size: int) -> float:
+        storing = sum(
+            block.n_values * value_cost + len(block.edges) * STORED_RUN_COST
+            for block in class_blocks(class_starts, size)
+        )
+        return storing + FRESH_BYTE_COST * item_bytes * size**2
+
+    least = max(_LEAST_BLOCK, 2 * int(np.diff(class_starts).max()))
+    sizes = [min(most_rows, int(class_starts[-1]))]
+    while sizes[-1] / _SIZE_STEP >= least:
+        sizes.append(int(sizes[-1] / _SIZE_STEP))
+    return min(sizes, key=cost) if len(sizes) > 1 else most_rows
 
 
 def class_blocks(class_starts: Array, most_rows: int) -> Iterator[ClassBlock]:

@@ -29,7 +29,7 @@ from widemargin.engine.solving import Watcher, solve
 from widemargin.model.hyperplanes import Hyperplanes
 
 from . import pair_sets
-from .class_blocks import ClassBlock, class_blocks
+from .class_blocks import ClassBlock, class_blocks, quickest_size
 from .coefficient_layout import all_pairs, pair_rows
 from .fit_coordinates import FitCoordinates
 from .forecast import forecast
@@ -181,7 +181,9 @@ class Fitter:
         if storage is Storage.AS_IT_IS:
             return self._each_set_of(np.arange(len(self.pairs)), self.gram, function, team)
         most_rows = plan.most_stored_rows(storage, self.memory)
-        for block in class_blocks(self.data.class_starts, most_rows):
+        starts = self.data.class_starts
+        size = quickest_size(starts, most_rows, self.gram.value_cost, storage.item_bytes)
+        for block in class_blocks(starts, size):
             gram = self._stored(block, storage, team) if len(block.rows) <= most_rows else self.gram
             self._each_set_of(block.pairs, gram, function, team)
             del gram  # so that its memory is free before the next block takes its own

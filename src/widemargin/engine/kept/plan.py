@@ -41,6 +41,10 @@ class Storage(Enum):
     STORE = "keep the whole matrix in float64"
     STORE_FLOAT32 = "keep the whole matrix in float32"
 
+    @property
+    def item_bytes(self) -> int:
+        return 8 if self is Storage.STORE else 4
+
 
 class Forecast(NamedTuple):
     """What samples of a fit's problems suggest."""
@@ -91,8 +95,7 @@ def choose_fit_storage(
 
 
 def most_stored_rows(storage: Storage, memory: float) -> int:
-    item_bytes = 4 if storage is Storage.STORE_FLOAT32 else 8
-    return math.isqrt(int(min(_STORED_SHARE * memory / item_bytes, MOST_KEPT_VALUES)))
+    return math.isqrt(int(min(_STORED_SHARE * memory / storage.item_bytes, MOST_KEPT_VALUES)))
 
 
 def planned_gram(gram: Gram, use: Use, rows: Array, memory: float, team: Team) -> Gram:

@@ -40,6 +40,11 @@ WORTH_STORING_SEARCH_COST = 4
 WORTH_STORING_LARGE_COST = 24
 # Kept rows are computed from lists of each feature's rows if that looks this many times cheaper.
 LISTING_GAIN = 1.5
+# To be given a byte that the process has not used before. That is a tenth of a cycle on bare metal,
+# and up to ten in a virtual machine whose host must supply it too.
+FRESH_BYTE_COST = 1.0
+# To store a run of classes by itself, beyond its values: its jobs are too short to share out well.
+STORED_RUN_COST = 3e6
 # A fit whose whole matrix would take longer than this first solves a sample, to see how to keep it.
 # It solves one more, up to a limit, each time that the matrix would take FORECAST_SPACING_COST.
 WORTH_FORECASTING_COST = 3e7
