@@ -77,6 +77,18 @@ def test_float32_values_that_are_worse_than_their_bounds_are_caught(n_classes, a
     assert oracle.kkt_violation(model, X, y) <= model.params["tol"]
 
 
+def test_a_failed_audit_of_the_other_support_vectors_also_leads_to_float64(monkeypatch):
+    """They are recomputed, for the objective's sake, after the rows in doubt have passed."""
+    verdicts = iter([True, False])
+    monkeypatch.setattr(solver, "passes_audit", lambda *arguments: next(verdicts))
+    monkeypatch.setattr(solver.ScoreErrors, "spoil", lambda *arguments: True)
+    X, y = rows_and_targets("classify", 4500, 120)[0], np.arange(4500) % 2
+    model = wm.train(X, y, C=3, sample_weight=(weights := np.where(np.arange(4500) % 5, 1, 0.01)))
+    assert next(verdicts, None) is None
+    # A likely bound would add at least 0.18 tol.
+    assert model.report.violation < oracle.kkt_violation(model, X, y, weights) + 5e-5
+
+
 def test_a_slice_of_the_problems_whose_errors_agree():
     outcomes = [alike.outcome(alike.draw(seed)) for seed in range(1, 31)]
     assert {ending for ending, _ in outcomes} == {"solved"}

@@ -258,7 +258,9 @@ class Solver(Descent[Array, ActiveSet]):
         if len(places) < _LEAST_AUDITS_SAVED * AUDITED_SUMS:
             return None
         self._likely_refreshes_left -= 1
+        strict = self.all.bounded_scores.copy()
         if not self._renew(places, self._audited_sums):
+            self.all.bounded_scores[:] = strict
             self._likely_refreshes_left = 0
             return None
         self.all.survey()
@@ -267,7 +269,7 @@ class Solver(Descent[Array, ActiveSet]):
 
     def _renew(self, places: Array, summing: Summing) -> bool:
         """Recompute these scores, and those of the other support vectors too if their errors would
-        show in the objective. Returns False if `summing` failed at once."""
+        show in the objective. Returns False if `summing` failed on either."""
         everything = self.all
         coef, stale = everything.coefficients(), everything.scores[places]
         if not self._recompute(places, summing):
@@ -276,7 +278,7 @@ class Solver(Descent[Array, ActiveSet]):
         if errors.spoil(everything.objective()):
             unchecked = coef != 0
             unchecked[places] = False
-            self._recompute(np.flatnonzero(unchecked), summing)
+            return self._recompute(np.flatnonzero(unchecked), summing)
         return True
 
     def _recompute(self, places: Array | slice, summing: Summing) -> bool:
