@@ -23,8 +23,8 @@ from widemargin.engine.solving import solve
 MOST_VARIABLES = 700
 """Of a small problem. Above this, float32 gains more than Python costs."""
 _MOST_FLOAT32_VARIABLES = 4000
-"""Of a small problem with stored float32 lines. Above this, its steps are better shared among
-threads."""
+"""Of a small problem with stored float32 lines. Above this, Python costs little beside its steps,
+and `Solver` reports their progress."""
 # Of the problems that rest on likely bounds, the audit takes so many of the riskiest, and one more.
 _RISKIEST_AUDITED = 2
 _BYTES_A_VALUE = 24  # of a small problem's block, with room for a Newton step

@@ -13,6 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from widemargin.core.arrays import Array
+from widemargin.core.class_pairs import pair_numbers
 from widemargin.engine.runtime.costs import FRESH_BYTE_COST, STORED_RUN_COST
 
 # A class's own values are computed with its neighbours', in runs of at least so many rows. Shorter
@@ -65,10 +66,8 @@ def class_blocks(class_starts: Array, most_rows: int) -> Iterator[ClassBlock]:
         yield ClassBlock(np.arange(starts[-1]), [0, starts[-1]], 0, np.arange(n_pairs))
         return
     for first, second in combinations_with_replacement(_groups(starts, most_rows // 2), 2):
-        rows, pairs = (
-            np.arange(starts[first.start], starts[first.stop]),
-            _pairs(first, second, n_classes),
-        )
+        rows = np.arange(starts[first.start], starts[first.stop])
+        pairs = _pairs(first, second, n_classes)
         if first is not second:
             split, others = len(rows), np.arange(starts[second.start], starts[second.stop])
             edges = [*_run_starts(starts, first, 0), *_run_starts(starts, second, split)]
@@ -97,5 +96,5 @@ def _run_starts(starts: list[int], group: range, place: int) -> list[int]:
 def _pairs(first: range, second: range, n_classes: int) -> Array:
     """The numbers, as in `all_pairs`, of the pairs with a class from each group."""
     low, high = np.array(first)[:, None], np.array(second)
-    numbers: Array = low * (2 * n_classes - low - 1) // 2 + high - low - 1
-    return numbers[low < high]
+    numbers: Array = pair_numbers(low, high, n_classes)[low < high]
+    return numbers

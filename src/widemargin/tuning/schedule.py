@@ -47,13 +47,12 @@ class MemoryPlan:
     def choose(cls, material: Material, settings: Settings, gram: Gram, learns: bool) -> MemoryPlan:
         """`gram` is that of all the rows, and `learns` says that each fold has its own kernel."""
         data, memory = material.data, resolve_memory(settings.memory)
-        peak_bytes = gram.bytes_to_store(len(data))
-        matrix_bytes = min(peak_bytes, 8.0 * len(data) ** 2)
+        matrix_bytes = gram.bytes_to_store(len(data))
         wants = choose_storage(gram, Use.SEARCH, len(data), math.inf) is Storage.STORE
         shares = not learns and choose_storage(gram, Use.SEARCH, len(data), memory) is Storage.STORE
         kernels = 1
         if shares:
-            kernels = max(1, int(0.5 * memory / max(peak_bytes, 1)))
+            kernels = max(1, int(0.5 * memory / max(matrix_bytes, 1)))
             memory -= kernels * matrix_bytes
         n_variables = len(data) * (2 if settings.task == "regress" else 1)
         chain_bytes = min(max(32.0 * n_variables**2, _LEAST_BYTES), _MOST_BYTES, memory / 2)

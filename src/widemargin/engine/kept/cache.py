@@ -112,7 +112,7 @@ class Float32Gram(KeptRows):
 
     def line_source(self) -> LineSource:
         def new_block(size: int) -> Block:
-            return StoredBlock(self.matrix, np.zeros(size, np.intp), False)
+            return self.stored_block(np.zeros(size, np.intp), False)
 
         rounding = self.source.rounding(False)
         terms = rounding.likely_noise, rounding.own_factors

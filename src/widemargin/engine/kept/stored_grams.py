@@ -53,7 +53,7 @@ class StoredGram(Gram):
 
     def line_source(self) -> LineSource:
         def new_block(size: int) -> Block:
-            return StoredBlock(self.matrix, np.zeros(size, np.intp), True)
+            return self.stored_block(np.zeros(size, np.intp), True)
 
         return LineSource(new_block, self.order, *self.error_terms, False)
 

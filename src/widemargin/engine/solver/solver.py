@@ -45,7 +45,7 @@ _MOST_SHARE_WITH_TIES = 0.9
 _LEAST_AUDITS_SAVED, _MOST_LIKELY_REFRESHES = 4, 2
 _NOTHING = np.empty(0, np.intp)
 
-Summing = Callable[[Array, Array, Array], Array | None]
+BoundedSums = Callable[[Array, Array, Array], Array | None]
 """Takes the rows, coefficients and columns of `Gram.sums`. Gives bounded sums, or None."""
 
 
@@ -81,7 +81,7 @@ class Solver(Descent[Array, ActiveSet]):
         self._shrunk: list[tuple[ActiveSet, Array]] = []
         self._working_set = _NOTHING  # the last one, among the active variables
         self._working_set_size = 0
-        self._near_margin: Array | None = None  # the next working set, if it is `_all_violators`
+        self._violators: Array | None = None  # the next working set, if it is `_all_violators`
         self._summed_values = 0  # the kernel values that went into scores
         self._likely_refreshes_left = _MOST_LIKELY_REFRESHES if gram.has_likely_bounds else 0
 
@@ -129,7 +129,7 @@ class Solver(Descent[Array, ActiveSet]):
 
     def _size_working_set(self) -> float:
         self._working_set_size = self.rounds.size(self._active, self.precise)
-        self._near_margin = self._all_violators()
+        self._violators = self._all_violators()
         return self._working_set_size / self._active.n_variables
 
     def _sample(self) -> Array | None:
@@ -145,7 +145,7 @@ class Solver(Descent[Array, ActiveSet]):
 
     def _rows_near_margin(self) -> Array | None:
         active = self._active
-        if active.n_variables <= self._working_set_size or self._near_margin is not None:
+        if active.n_variables <= self._working_set_size or self._violators is not None:
             return None
         slacks = active.slacks()
         n_violators = int(np.count_nonzero(slacks <= 0))
@@ -161,8 +161,8 @@ class Solver(Descent[Array, ActiveSet]):
         active = self._active
         if active.n_variables <= self._working_set_size:
             chosen = np.arange(active.n_variables)
-        elif self._near_margin is not None:
-            chosen = self._working_set = self._near_margin
+        elif self._violators is not None:
+            chosen = self._working_set = self._violators
             goal = max(goal, _ALL_VIOLATORS_SHARE * self.gap)
         else:
             self._working_set = choose_working_set(
@@ -267,7 +267,7 @@ class Solver(Descent[Array, ActiveSet]):
         _, errors = self.all.bounded_scores
         return float(errors[self.all.doubtful(margin, 0.0)].max(initial=0))
 
-    def _renew(self, places: Array, summing: Summing) -> bool:
+    def _renew(self, places: Array, summing: BoundedSums) -> bool:
         """Recompute these scores, and those of the other support vectors too if their errors would
         show in the objective. Returns False if `summing` failed on either."""
         everything = self.all
@@ -281,7 +281,7 @@ class Solver(Descent[Array, ActiveSet]):
             return self._recompute(np.flatnonzero(unchecked), summing)
         return True
 
-    def _recompute(self, places: Array | slice, summing: Summing) -> bool:
+    def _recompute(self, places: Array | slice, summing: BoundedSums) -> bool:
         """Work out the scores at `places` afresh, unless `summing` fails. Says whether it did."""
         coef, columns = self.all.coefficients(), self.all.rows[places]
         support = coef.nonzero()[0]
