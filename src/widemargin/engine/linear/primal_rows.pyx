@@ -20,6 +20,10 @@ cdef enum:
     SHORT = 24  # dense rows no longer than this are not worth a call to a leaf
     # A sum is cut into at most this many parts. More could use more threads, but each takes memory.
     MOST_PARTS = 64
+    # Among more rows each waits for memory, and a pass takes this many times its estimate. A job's
+    # cost sets how often it looks for Ctrl-C, so it must allow for that.
+    MOST_CACHED_ROWS = 500_000
+    UNCACHED_FACTOR = 8
     # Wider rows are read from the input nearly as quickly, so a copy is not worth its memory.
     PACKED_WIDTH = 128
     # This many values between two parts' sums keep their threads off each other's cache lines.
@@ -239,6 +243,8 @@ cdef class Pass(Job):
                     Py_ssize_t multiple) noexcept:
         self.rows, self.scratch_bytes = rows, rows.buffer.shape[0] * sizeof(double)
         self.divide(n_items, item_cost, multiple)
+        if rows.n_variables > MOST_CACHED_ROWS:
+            self.cost *= UNCACHED_FACTOR
 
 
 cdef class Packing(Pass):
